@@ -1,0 +1,130 @@
+package storage
+
+import (
+	"sync"
+	"sync/atomic"
+
+	"github.com/tidwall/btree"
+)
+
+// Memory is a Store that lives and dies with the process. It never fails.
+type Memory struct {
+	mu      sync.RWMutex
+	records *btree.Map[string, []byte]
+	closed  atomic.Bool
+	origin  *Memory // the store that this is a snapshot of, or nil
+}
+
+// NewMemory returns an empty store.
+func NewMemory() *Memory {
+	return &Memory{records: new(btree.Map[string, []byte])}
+}
+
+// Commit implements Store. It keeps the value slices themselves.
+func (m *Memory) Commit(groups ...[]Op) error {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	if m.isClosed() {
+		return ErrClosed
+	}
+	for _, group := range groups {
+		for _, op := range group {
+			m.apply(op)
+		}
+	}
+	return nil
+}
+
+func (m *Memory) apply(op Op) {
+	switch op.Kind {
+	case OpPut:
+		if op.Value == nil {
+			op.Value = []byte{} // to Get, nil means absent
+		}
+		m.records.Set(string(op.Key), op.Value)
+	case OpDelete:
+		m.records.Delete(string(op.Key))
+	case OpDeleteRange:
+		var doomed []string
+		m.records.Ascend(string(op.Key), func(key string, _ []byte) bool {
+			if key >= string(op.Value) {
+				return false
+			}
+			doomed = append(doomed, key)
+			return true
+		})
+		for _, key := range doomed {
+			m.records.Delete(key)
+		}
+	}
+}
+
+// Get implements Reader.
+func (m *Memory) Get(keys ...[]byte) ([][]byte, error) {
+	m.mu.RLock()
+	defer m.mu.RUnlock()
+	if m.isClosed() {
+		return nil, ErrClosed
+	}
+	values := make([][]byte, len(keys))
+	for i, key := range keys {
+		values[i], _ = m.records.Get(string(key))
+	}
+	return values, nil
+}
+
+// Scan implements Reader. It walks a copy-on-write copy, so a slow visit holds
+// up no commit and may itself use the store.
+func (m *Memory) Scan(from, to []byte, visit func(key, value []byte) error) error {
+	records, err := m.copyRecords()
+	if err != nil {
+		return err
+	}
+	var buf []byte
+	records.Ascend(string(from), func(key string, value []byte) bool {
+		if to != nil && key >= string(to) {
+			return false
+		}
+		buf = append(buf[:0], key...)
+		err = visit(buf, value)
+		return err == nil
+	})
+	return err
+}
+
+// Snapshot implements Store.
+func (m *Memory) Snapshot() (Snapshot, error) {
+	records, err := m.copyRecords()
+	if err != nil {
+		return nil, err
+	}
+	return &Memory{records: records, origin: m}, nil
+}
+
+func (m *Memory) copyRecords() (*btree.Map[string, []byte], error) {
+	m.mu.Lock() // Copy marks the original's nodes as shared, which is a write
+	defer m.mu.Unlock()
+	if m.isClosed() {
+		return nil, ErrClosed
+	}
+	return m.records.Copy(), nil
+}
+
+// Failed implements Store. The channel is nil, and so never ready.
+func (m *Memory) Failed() <-chan struct{} { return nil }
+
+// Err implements Store.
+func (m *Memory) Err() error { return nil }
+
+// Close implements Store. It drops the records.
+func (m *Memory) Close() error {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	m.closed.Store(true)
+	m.records = nil
+	return nil
+}
+
+func (m *Memory) isClosed() bool {
+	return m.closed.Load() || m.origin != nil && m.origin.closed.Load()
+}

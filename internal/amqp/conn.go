@@ -1,0 +1,250 @@
+package amqp
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"net"
+	"runtime/debug"
+	"strings"
+	"sync"
+
+	"github.com/peeklock/peeklock/clockx"
+)
+
+// phase is how far a connection has come.
+type phase uint8
+
+const (
+	negotiating phase = iota // protocol headers and SASL
+	opening                  // our AMQP header is sent, our open is not
+	running
+	closing // nothing more is added to the output
+)
+
+// Conn is the server's end of one connection. It is safe for concurrent use.
+//
+// Its unexported methods, and those of its sessions and links, need mu held,
+// unless they take it themselves or say that they run on the reader.
+type Conn struct {
+	socket  net.Conn
+	config  Config
+	clock   clockx.Clock
+	handler Handler
+	ctx     context.Context
+	cancel  context.CancelFunc
+
+	in input // the reader's alone
+
+	mu        sync.Mutex
+	phase     phase
+	cause     error // why it is closing
+	limits    *Limits
+	frameSize int // the largest frame that we send
+	out       output
+	watch     watchdog
+	sessions  map[uint16]*session
+
+	// What counts against the limits.
+	links, unsettled, inputBytes, queuedBytes int
+}
+
+// errClosing stops the reader once the connection is closing for a known cause.
+var errClosing = errors.New("amqp: the connection is closing")
+
+// NewConn prepares to serve socket, whose protocol header has not been read.
+// Call [Conn.Serve] next.
+func NewConn(socket net.Conn, config Config) *Conn {
+	c := &Conn{
+		socket:    socket,
+		config:    config.withDefaults(),
+		clock:     clockx.Real(),
+		frameSize: minFrameSize,
+		sessions:  map[uint16]*session{},
+	}
+	c.limits = &c.config.Untrusted
+	c.ctx, c.cancel = context.WithCancel(context.Background())
+	c.out.filled.L, c.out.drained.L = &c.mu, &c.mu
+	return c
+}
+
+// Serve runs the connection, as its reader, until it ends. By then every link
+// has had its Detached, the socket is closed and h will not be called again.
+// The result is nil if either side closed the connection without an error.
+func (c *Conn) Serve(h Handler) error {
+	c.handler = h
+	c.startWatching()
+	var writer sync.WaitGroup
+	writer.Go(c.writeLoop)
+
+	c.guard(func() {
+		if err := c.readLoop(); err != nil {
+			c.locked(func() { c.fail(err) })
+		}
+	})
+	var cause error
+	c.locked(func() { cause = c.cause })
+	c.detachAll(Ending{Err: cause})
+
+	if !c.in.finished {
+		_, _ = io.Copy(io.Discard, c.socket) // until the peer hangs up or the linger ends
+	}
+	writer.Wait()
+	c.stopWatching()
+	_ = c.socket.Close()
+	return cause
+}
+
+// Context ends when the connection starts to close. A handler that blocks must
+// give up then.
+func (c *Conn) Context() context.Context { return c.ctx }
+
+// Trust moves the connection from Config.Untrusted to Config.Trusted, and lifts
+// Config.TrustTimeout.
+func (c *Conn) Trust() {
+	c.locked(func() { c.limits = &c.config.Trusted })
+}
+
+// Close sends what is in the output buffer and a close frame with e, which may
+// be nil. Serve returns when the peer answers, or within two seconds.
+func (c *Conn) Close(e *Error) {
+	c.locked(func() { c.close(e, e.orNil()) })
+}
+
+func (c *Conn) locked(f func()) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	f()
+}
+
+// guard runs f, without mu, and turns its panic into the end of this connection.
+func (c *Conn) guard(f func()) {
+	defer func() {
+		if p := recover(); p != nil {
+			cause := fmt.Errorf("amqp: panic: %v\n%s", p, debug.Stack())
+			c.locked(func() { c.close(Errorf(InternalError, "the server failed; see its log"), cause) })
+		}
+	}()
+	f()
+}
+
+// fail closes the connection because of err. If that is an *Error, the peer is
+// told; anything else means that the peer cannot be.
+func (c *Conn) fail(err error) {
+	if e, ok := errors.AsType[*Error](err); ok {
+		c.close(e, err)
+	} else {
+		c.stop(err)
+	}
+}
+
+func (c *Conn) close(e *Error, cause error) {
+	if c.phase == opening {
+		c.sendOpen() // a close may only follow an open
+	}
+	if c.phase == running && c.encode(0, &Close{Error: e}) != nil {
+		// Cut the error down to what fits the smallest frame.
+		short := strings.ToValidUTF8(e.Description[:min(len(e.Description), minFrameSize/2)], "")
+		_ = c.encode(0, &Close{Error: &Error{Condition: e.Condition, Description: short}})
+	}
+	c.stop(cause)
+}
+
+// stop starts the closing phase. The first cause wins.
+func (c *Conn) stop(cause error) {
+	if c.phase == closing {
+		return
+	}
+	c.phase, c.cause = closing, cause
+	c.cancel()
+	c.startLinger()
+	c.out.filled.Signal()
+	c.out.drained.Signal()
+}
+
+// readLoop, like the methods it calls for each frame, runs on the reader.
+func (c *Conn) readLoop() error {
+	defer c.in.release()
+	if err := c.handshake(); err != nil {
+		return err
+	}
+	for {
+		f, err := c.readFrame()
+		if err != nil {
+			return err
+		}
+		if p, ok := f.Body.(*Close); ok {
+			c.onClose(p)
+			return nil
+		}
+		if c.ctx.Err() != nil {
+			return errClosing
+		}
+		c.in.unflushed = true
+		if err := c.dispatch(f); err != nil {
+			return err
+		}
+	}
+}
+
+func (c *Conn) dispatch(f Frame) error {
+	if p, ok := f.Body.(*Begin); ok {
+		return c.onBegin(f.Channel, p)
+	}
+	s := c.sessions[f.Channel] // only the reader changes this map
+	if s == nil {
+		if _, ok := f.Body.(*Detach); ok {
+			return nil // some clients detach after they end the session
+		}
+		return Errorf(IllegalState, "%T on channel %d, which has no session", f.Body, f.Channel)
+	}
+	switch p := f.Body.(type) {
+	case *Transfer:
+		return s.onTransfer(p, f.Payload)
+	case *Disposition:
+		return s.onDisposition(p)
+	case *Flow:
+		s.onFlow(p)
+	case *Attach:
+		return s.onAttach(p, c.in.frameSize)
+	case *Detach:
+		s.onDetach(p)
+	case *End:
+		s.onEnd(p)
+	default:
+		return Errorf(IllegalState, "%T on a connection that is already open", f.Body)
+	}
+	return nil
+}
+
+func (c *Conn) onClose(p *Close) {
+	c.in.finished = true
+	if c.ctx.Err() != nil {
+		return // this only answers our own close
+	}
+	c.detachAll(Ending{Orderly: true, Err: p.Error.orNil()})
+	c.locked(func() { c.close(nil, p.Error.orNil()) })
+}
+
+// detachAll runs on the reader, and ends every session.
+func (c *Conn) detachAll(e Ending) {
+	var links []*Link
+	c.locked(func() {
+		for _, s := range c.sessions {
+			links = append(links, s.remove()...)
+		}
+	})
+	c.reportDetached(e, links...)
+}
+
+// reportDetached runs on the reader. Each call is guarded alone, so that one
+// panic does not leave the handler holding on to the other links.
+func (c *Conn) reportDetached(e Ending, links ...*Link) {
+	for _, l := range links {
+		c.guard(func() { c.handler.Detached(l, e) })
+	}
+	if len(links) > 0 {
+		c.guard(c.handler.Flush)
+	}
+}

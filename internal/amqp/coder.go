@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"fmt"
 	"math"
+	"strings"
 
 	"github.com/peeklock/peeklock/internal/amqp/codec"
 )
@@ -41,6 +42,16 @@ var codeOfName = map[string]uint64{
 	"amqp:modified:list": uint64(Modified), "amqp:declared:list": uint64(Declared),
 	"amqp:sasl-mechanisms:list": codeSASLMechanisms, "amqp:sasl-init:list": codeSASLInit,
 	"amqp:sasl-outcome:list": codeSASLOutcome,
+}
+
+// nameOf returns the standard's name for a performative.
+func nameOf(p Performative) string {
+	for name, code := range codeOfName {
+		if code == p.descriptor() {
+			return strings.Split(name, ":")[1]
+		}
+	}
+	return "frame"
 }
 
 // A composite is a described list of fields.

@@ -197,7 +197,7 @@ func (c *Conn) dispatch(f Frame) error {
 		if _, ok := f.Body.(*Detach); ok {
 			return nil // some clients detach after they end the session
 		}
-		return Errorf(IllegalState, "%T on channel %d, which has no session", f.Body, f.Channel)
+		return Errorf(IllegalState, "%s on channel %d, which has no session", nameOf(f.Body), f.Channel)
 	}
 	switch p := f.Body.(type) {
 	case *Transfer:
@@ -213,7 +213,7 @@ func (c *Conn) dispatch(f Frame) error {
 	case *End:
 		s.onEnd(p)
 	default:
-		return Errorf(IllegalState, "%T on a connection that is already open", f.Body)
+		return Errorf(IllegalState, "%s on a connection that is already open", nameOf(f.Body))
 	}
 	return nil
 }

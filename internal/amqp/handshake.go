@@ -39,7 +39,7 @@ func (c *Conn) handshake() error {
 	}
 	open, ok := f.Body.(*Open)
 	if !ok {
-		return Errorf(IllegalState, "%T before open", f.Body)
+		return Errorf(IllegalState, "%s before open", nameOf(f.Body))
 	}
 	return c.onOpen(open)
 }
@@ -55,7 +55,7 @@ func (c *Conn) authenticate() error {
 	}
 	switch init, ok := f.Body.(*SASLInit); {
 	case !ok:
-		err = fmt.Errorf("amqp: %T instead of sasl-init", f.Body)
+		err = fmt.Errorf("amqp: %s instead of sasl-init", nameOf(f.Body))
 	case !slices.Contains(c.config.Mechanisms, init.Mechanism):
 		err = fmt.Errorf("amqp: the SASL mechanism %.40q was not offered", init.Mechanism)
 	case !c.handler.Authenticate(init.Mechanism, init.Response):

@@ -11,8 +11,9 @@ import (
 // borrows a large one while it is heavy. A heartbeat is light traffic, so an
 // idle connection gives the large one back.
 const (
-	smallRead = 2 << 10
-	largeRead = 128 << 10
+	smallRead = 4 << 10
+	heavyRead = 8 << 10
+	largeRead = 64 << 10
 )
 
 var largeReads = sync.Pool{New: func() any { return new([largeRead]byte) }}
@@ -22,7 +23,7 @@ type input struct {
 	unread []byte // its capacity runs to the end of the buffer it is in
 	small  [smallRead]byte
 	large  *[largeRead]byte
-	heavy  bool // the last read was too much for the small buffer
+	heavy  bool // the last read was large, or filled its buffer
 
 	decoder     frameDecoder
 	frameSize   int          // of the frame being handled
@@ -77,7 +78,7 @@ func (c *Conn) fill(n int) error {
 		got, err := c.socket.Read(room)
 		c.locked(func() { c.watch.readingSince = time.Time{} })
 		in.unread = in.unread[:len(in.unread)+got]
-		in.heavy = len(in.unread) >= smallRead
+		in.heavy = got == len(room) || got >= heavyRead
 		if err != nil && len(in.unread) < n {
 			in.finished = true
 			return fmt.Errorf("amqp: the connection was lost: %w", err)

@@ -1,8 +1,6 @@
 package amqp
 
-import (
-	"github.com/peeklock/peeklock/internal/amqp/codec"
-)
+import "github.com/peeklock/peeklock/internal/amqp/codec"
 
 type linkState uint8
 

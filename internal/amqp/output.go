@@ -97,9 +97,9 @@ func (c *Conn) encode(channel uint16, body Performative) (err error) {
 	start := o.beginFrame(channel, body)
 	o.endFrame(start)
 	if o.r.Err() != nil {
-		err = Errorf(InternalError, "cannot encode %T: %v", body, o.r.Err())
+		err = Errorf(InternalError, "cannot encode %s: %v", nameOf(body), o.r.Err())
 	} else if size := len(o.out) - start; size > c.frameSize {
-		err = Errorf(FrameSizeTooSmall, "%T needs %d bytes; max-frame-size is %d", body, size, c.frameSize)
+		err = Errorf(FrameSizeTooSmall, "%s needs %d bytes; max-frame-size is %d", nameOf(body), size, c.frameSize)
 	}
 	if err != nil {
 		o.coder = coder{out: o.out[:start]}
@@ -128,12 +128,13 @@ func (c *Conn) sendSettled(s *session, role Role, id uint32, state *State) {
 	}
 	o.runSession = s
 	o.open()
+	c.checkOutput()
 }
 
 func (c *Conn) endRun() {
 	if s := c.out.runSession; s != nil {
 		c.out.runSession = nil
-		c.send(s.channel, &c.out.run)
+		_ = c.encode(s.channel, &c.out.run) // a plain state always encodes, and fits any frame
 	}
 }
 

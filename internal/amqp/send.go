@@ -1,8 +1,6 @@
 package amqp
 
-import (
-	"slices"
-)
+import "slices"
 
 const (
 	// transferOverhead is at least the size of a transfer frame of ours, payload aside.

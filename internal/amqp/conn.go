@@ -93,6 +93,7 @@ func (c *Conn) Serve(h Handler) error {
 	writer.Wait()
 	c.stopWatching()
 	_ = c.socket.Close()
+	c.locked(func() { cause = c.cause })
 	return cause
 }
 
@@ -122,8 +123,13 @@ func (c *Conn) locked(f func()) {
 func (c *Conn) guard(f func()) {
 	defer func() {
 		if p := recover(); p != nil {
-			cause := fmt.Errorf("amqp: panic: %v\n%s", p, debug.Stack())
-			c.locked(func() { c.close(Errorf(InternalError, "the server failed; see its log"), cause) })
+			cause := fmt.Errorf("%w: %v\n%s", ErrPanic, p, debug.Stack())
+			c.locked(func() {
+				c.close(Errorf(InternalError, "the server failed; see its log"), cause)
+				if !errors.Is(c.cause, ErrPanic) {
+					c.cause = cause // a bug matters more than why we were already closing
+				}
+			})
 		}
 	}()
 	f()

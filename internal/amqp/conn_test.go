@@ -159,7 +159,7 @@ func TestAPanicClosesTheConnectionAndStillDetachesEveryLink(t *testing.T) {
 		if e := r.ExpectClose(amqp.InternalError); strings.Contains(e.Description, "secret") {
 			r.t.Errorf("the peer was told %q", e.Description)
 		}
-		if err := <-r.served; !strings.Contains(err.Error(), "secret") {
+		if err := <-r.served; !errors.Is(err, amqp.ErrPanic) || !strings.Contains(err.Error(), "secret") {
 			r.t.Errorf("Serve returned %v, want the panic", err)
 		}
 		equal(r.t, detaches, 2)

@@ -31,6 +31,9 @@ const (
 // ErrLinkEnded is returned for work on a link that has ended. Nothing was sent.
 var ErrLinkEnded = errors.New("amqp: the link has ended")
 
+// ErrPanic is wrapped by what [Conn.Serve] returns after a panic, with its stack.
+var ErrPanic = errors.New("amqp: panic")
+
 // Error is the error that a frame or an outcome carries.
 type Error struct {
 	Condition   codec.Symbol

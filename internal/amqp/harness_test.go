@@ -1,6 +1,7 @@
 package amqp_test
 
 import (
+	"errors"
 	"net"
 	"reflect"
 	"sync/atomic"
@@ -91,7 +92,9 @@ func connected(t *testing.T, config amqp.Config, f func(*rig)) {
 		}()
 		defer func() {
 			near.Close()
-			<-r.served
+			if err := <-r.served; errors.Is(err, amqp.ErrPanic) {
+				t.Error(err)
+			}
 		}()
 		f(r)
 	})

@@ -66,7 +66,7 @@ func (o *output) countPayload(l *Link, n int) {
 	counts := o.batch.payloads
 	if l.countAt >= len(counts) || counts[l.countAt].link != l {
 		l.countAt = len(counts)
-		o.batch.payloads = append(counts, payloadCount{link: l})
+		o.batch.payloads = append(o.batch.payloads, payloadCount{link: l})
 	}
 	o.batch.payloads[l.countAt].bytes += n
 }

@@ -188,6 +188,9 @@ var typeOfCode = func() (types [256]Type) {
 
 // TypeOf returns the type that [Append] writes v as, or TypeInvalid if it cannot.
 func TypeOf(v any) Type {
+	if _, ok := v.(Array); ok {
+		return TypeArray // even the zero Array, which cannot be written
+	}
 	b, err := Append(nil, v)
 	if err != nil {
 		return TypeInvalid

@@ -8,6 +8,8 @@ import (
 	"sync/atomic"
 
 	"github.com/cockroachdb/pebble/v2"
+
+	"github.com/peeklock/peeklock/internal/storage"
 )
 
 const (
@@ -16,6 +18,7 @@ const (
 	// collector lets grow to twice the size.
 	cacheBytes    = 26 << 20
 	memTableBytes = 8 << 20
+	tableBytes    = 8 << 20
 
 	maxMemTables = 2  // commits wait for a flush beyond this
 	maxSublevels = 24 // commits wait for a compaction beyond this depth of level 0
@@ -43,6 +46,9 @@ func newEngine(f *folder) *engine {
 	}
 }
 
+// options leaves value separation off, though it would spare compactions the
+// bodies: Pebble 2.1.7 panics, on a goroutine of its own, when it cannot read a
+// blob file that it is rewriting.
 func (e *engine) options(f *folder) *pebble.Options {
 	opts := &pebble.Options{
 		FS:     e.fs,
@@ -56,36 +62,24 @@ func (e *engine) options(f *folder) *pebble.Options {
 		MemTableSize:                f.memTableBytes,
 		MemTableStopWritesThreshold: maxMemTables,
 		L0StopWritesThreshold:       math.MaxInt32, // see awaitCompactions
-		FlushSplitBytes:             4 * memTableBytes,
 		MaxOpenFiles:                256,
 		MaxManifestFileSize:         1 << 20,
 		CompactionConcurrencyRange:  func() (int, int) { return 1, 2 },
-		EventListener:               e.listener(f),
+		EventListener:               e.listener(),
 	}
-	opts.TargetFileSizes[0] = memTableBytes
+	for level := range opts.TargetFileSizes {
+		opts.TargetFileSizes[level] = tableBytes
+	}
 	opts.Levels[0].BlockSize = 16 << 10
 	opts.ApplyCompressionSettings(func() pebble.DBCompressionSettings { return pebble.DBCompressionNone })
-	// Bodies go to blob files, which are written once and dropped whole as a queue
-	// drains. Compactions then move only keys and headers.
-	opts.Experimental.ValueSeparationPolicy = func() pebble.ValueSeparationPolicy {
-		return pebble.ValueSeparationPolicy{
-			Enabled:     true,
-			MinimumSize: 256,
-			// Bodies are read in the order they were written, so gathering them by
-			// key would gain nothing.
-			MaxBlobReferenceDepth: math.MaxInt32,
-			// A few dead letters must not pin the files they were written to.
-			TargetGarbageRatio: 0.4,
-		}
-	}
 	return opts
 }
 
-func (e *engine) listener(f *folder) *pebble.EventListener {
+func (e *engine) listener() *pebble.EventListener {
 	return &pebble.EventListener{
-		BackgroundError: func(err error) { e.fuse.blow(f.nameDamage(err)) },
+		BackgroundError: e.fuse.blow,
 		DataCorruption: func(info pebble.DataCorruptionInfo) {
-			e.fuse.blow(corrupt(info.Path, info.Details))
+			e.fuse.blow(fmt.Errorf("%w: %s: %w", storage.ErrCorrupt, info.Path, info.Details))
 		},
 		WALCreated: func(info pebble.WALCreateInfo) { e.wal.Store(uint64(info.FileNum)) },
 		FlushEnd:   func(pebble.FlushInfo) { e.flushed.Store(true) },

@@ -44,7 +44,7 @@ func (s state) identity() string {
 
 // dataFile matches what a store writes, besides its identity and its lock.
 var dataFile = regexp.MustCompile(
-	`^(\d+\.(log|sst|blob)|(MANIFEST|OPTIONS)-\d+|marker\.(manifest|format-version)\..+|temporary\.\d+\.dbtmp|` + floorName + `)$`)
+	`^(\d+\.(log|sst)|(MANIFEST|OPTIONS)-\d+|marker\.(manifest|format-version)\..+|temporary\.\d+\.dbtmp|` + floorName + `)$`)
 
 // folder is a data folder that this process has locked.
 type folder struct {

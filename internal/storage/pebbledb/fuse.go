@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io"
 	"io/fs"
 	"strings"
 	"sync/atomic"
@@ -79,6 +80,15 @@ func (d *fusedFS) openForWrite(path string, open func() (vfs.File, error)) (vfs.
 	return &fusedFile{File: file, fs: d, path: path}, err
 }
 
+func (d *fusedFS) Open(path string, opts ...vfs.OpenOption) (vfs.File, error) {
+	d.lastOpened.Store(&path)
+	file, err := d.FS.Open(path, opts...)
+	if err == nil && strings.HasSuffix(path, ".sst") {
+		file = tableFile{file, path}
+	}
+	return file, err
+}
+
 func (d *fusedFS) Create(path string, category vfs.DiskWriteCategory) (vfs.File, error) {
 	d.orderMarker(path)
 	return d.openForWrite(path, func() (vfs.File, error) { return d.FS.Create(path, category) })
@@ -139,6 +149,20 @@ func (d *fusedFS) orderMarker(path string) {
 		dir := d.PathDir(path)
 		d.change("sync", dir, func() error { return syncDir(d.FS, dir) })
 	}
+}
+
+// tableFile names a table that is cut while in use. Pebble would say only "EOF".
+type tableFile struct {
+	vfs.File
+	path string
+}
+
+func (f tableFile) ReadAt(p []byte, offset int64) (int, error) {
+	n, err := f.File.ReadAt(p, offset)
+	if n < len(p) && errors.Is(err, io.EOF) {
+		return n, fmt.Errorf("%w: %s is cut short", storage.ErrCorrupt, f.path)
+	}
+	return n, err
 }
 
 type fusedFile struct {

@@ -91,7 +91,7 @@ func (s *Store) iterate(source iterSource, bounds *pebble.IterOptions, walk func
 			}
 			err = readErr
 			if !errors.Is(err, syscall.EMFILE) && !errors.Is(err, syscall.ENFILE) { // no fault of the folder
-				s.engine.fuse.blow(s.folder.nameDamage(err))
+				s.engine.fuse.blow(err)
 			}
 		}()
 		return walk(iter)

@@ -1,6 +1,7 @@
 package pebbledb
 
 import (
+	"bytes"
 	"context"
 	"slices"
 	"sync"
@@ -20,27 +21,41 @@ const (
 	// A folder of this size has nothing worth taking back.
 	smallFolderBytes = 2 << 20
 
-	// A compaction may rewrite every table (but not the bodies), so deletes must
-	// pay for it. Each earns more than a table entry's size, so a drain always does.
-	freeRewriteBytes      = 1 << 20
-	rewritePerDelete      = 1 << 10
-	rewritePerRangeDelete = 64 << 20
+	// Compacting a span may rewrite all that lives in it, so it waits until there
+	// is a delete for this many of the span's entries.
+	entriesPerDelete = 32
 )
 
-// workload counts operations.
-type workload struct{ ops, deletes, rangeDeletes uint64 }
+// workload counts operations, and spans the keys that they deleted.
+type workload struct {
+	ops, deletes uint64
+	rangeDeleted bool
+	first, last  []byte
+}
 
-func (w *workload) count(kind storage.OpKind) {
+func (w *workload) count(op storage.Op) {
 	w.ops++
-	switch kind {
+	switch op.Kind {
 	case storage.OpDelete:
-		w.deletes++
+		w.addDeletes(1, op.Key, op.Key)
 	case storage.OpDeleteRange:
-		w.rangeDeletes++
+		if bytes.Compare(op.Key, op.Value) < 0 {
+			w.addDeletes(1, op.Key, op.Value)
+			w.rangeDeleted = true
+		}
 	}
 }
 
-func (w workload) deleted() bool { return w.deletes+w.rangeDeletes > 0 }
+// addDeletes keeps first and last, without copying them.
+func (w *workload) addDeletes(n uint64, first, last []byte) {
+	if w.deletes == 0 || bytes.Compare(first, w.first) < 0 {
+		w.first = first
+	}
+	if w.deletes == 0 || bytes.Compare(last, w.last) > 0 {
+		w.last = last
+	}
+	w.deletes += n
+}
 
 // reclaimer gives disk space back after deletes. Under load Pebble's own
 // compactions do that, but only new writes start them, so the end of a drain
@@ -62,9 +77,9 @@ func (r *reclaimer) note(w workload) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	r.pending.ops += w.ops
-	r.pending.deletes += w.deletes
-	r.pending.rangeDeletes += w.rangeDeletes
-	if w.deleted() {
+	if w.deletes > 0 {
+		r.pending.addDeletes(w.deletes, bytes.Clone(w.first), bytes.Clone(w.last))
+		r.pending.rangeDeleted = r.pending.rangeDeleted || w.rangeDeleted
 		select {
 		case r.wake <- struct{}{}:
 		default:
@@ -83,10 +98,11 @@ func (r *reclaimer) run(ctx context.Context) error {
 		case <-ctx.Done():
 			return ctx.Err()
 		}
-		if err := r.awaitQuiet(ctx); err != nil {
+		work, err := r.awaitQuiet(ctx)
+		if err != nil {
 			return err
 		}
-		if err := r.reclaim(ctx); err != nil {
+		if err := r.reclaim(ctx, work); err != nil {
 			return err
 		}
 	}
@@ -99,19 +115,26 @@ func (r *reclaimer) noteStoredDeletes() error {
 		return err
 	}
 	for _, table := range slices.Concat(levels...) {
-		r.note(workload{deletes: table.Properties.NumPointDeletions(), rangeDeletes: table.Properties.NumRangeDeletions})
+		props := table.Properties
+		r.note(workload{
+			deletes:      props.NumDeletions,
+			rangeDeleted: props.NumRangeDeletions > 0,
+			first:        table.Smallest.UserKey[1:],
+			last:         table.Largest.UserKey[1:],
+		})
 	}
 	return nil
 }
 
-func (r *reclaimer) awaitQuiet(ctx context.Context) error {
+// awaitQuiet returns the work that is pending once the store is quiet.
+func (r *reclaimer) awaitQuiet(ctx context.Context) (workload, error) {
 	for {
-		before := r.takeStock().ops
+		before := r.takeStock()
 		if err := clockx.SleepUntil(ctx, r.clock, r.clock.Now().Add(quietPeriod)); err != nil {
-			return err
+			return workload{}, err
 		}
-		if r.takeStock().ops-before <= quietOps {
-			return nil
+		if after := r.takeStock(); after.ops-before.ops <= quietOps {
+			return after, nil
 		}
 	}
 }
@@ -127,31 +150,32 @@ func (r *reclaimer) takeStock() workload {
 	return r.pending
 }
 
-func (r *reclaimer) reclaim(ctx context.Context) error {
+func (r *reclaimer) reclaim(ctx context.Context, work workload) error {
 	db := r.engine.db
-	metrics := db.Metrics()
-	if metrics.DiskSpaceUsage() < smallFolderBytes {
+	if db.Metrics().DiskSpaceUsage() < smallFolderBytes {
+		return nil
+	}
+	start, end := storedKey(nil, work.first), append(storedKey(nil, work.last), 0)
+	levels, err := db.SSTables(pebble.WithKeyRangeFilter(start, end))
+	if err != nil {
+		return err
+	}
+	var entries uint64
+	for _, table := range slices.Concat(levels...) {
+		entries += table.TableStats.NumEntries
+	}
+	if !work.rangeDeleted && work.deletes*entriesPerDelete < entries {
 		return nil
 	}
 	r.mu.Lock()
-	earned := freeRewriteBytes + r.pending.deletes*rewritePerDelete + r.pending.rangeDeletes*rewritePerRangeDelete
-	affordable := metrics.Table.Local.LiveSize <= earned
-	rangeDeleted := r.pending.rangeDeletes > 0
-	if affordable {
+	if r.pending.deletes -= work.deletes; r.pending.deletes == 0 { // or more have come meanwhile
 		r.pending = workload{}
 	}
 	r.mu.Unlock()
-
-	switch {
-	case affordable:
-		if err := r.shedLogs(); err != nil {
-			return err
-		}
-		return db.Compact(ctx, []byte{dataPrefix}, []byte{dataEnd}, false)
-	case rangeDeleted:
-		return db.Flush() // Pebble then drops the tables that the range covers
+	if err := r.shedLogs(); err != nil {
+		return err
 	}
-	return nil
+	return db.Compact(ctx, start, end, false)
 }
 
 // shedLogs flushes the memtable and empties the logs. Pebble keeps old logs at

@@ -53,7 +53,7 @@ type Store struct {
 func (s *Store) run(ctx context.Context) {
 	defer close(s.stopped)
 	if err := s.engine.protect(func() error { return s.reclaimer.run(ctx) }); ctx.Err() == nil {
-		s.engine.fuse.blow(s.folder.nameDamage(err))
+		s.engine.fuse.blow(err)
 	}
 	s.mu.Lock() // whoever was admitted before the end has now been counted
 	snapshots := s.snapshots
@@ -118,7 +118,7 @@ func (s *Store) apply(groups [][]storage.Op, size int) error {
 			if err := add(batch, op); err != nil {
 				return err
 			}
-			work.count(op.Kind)
+			work.count(op)
 		}
 	}
 	if err := batch.Merge([]byte(tallyKey), tally{count: 1, last: s.commits + 1}.encode(), nil); err != nil {

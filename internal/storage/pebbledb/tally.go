@@ -15,7 +15,8 @@ import (
 // either for the traces of a crash, and opens with less data. Two counts expose
 // that: the tally finds commits lost from the middle, the floor from the end.
 
-const tallyKey = "t"
+// tallyKey sorts before all data, as if it were the empty key behind another prefix.
+const tallyKey = "c"
 
 // A tally is merged into tallyKey by every commit, with a count of one and the
 // commit's number. If none is lost, the counts add up to the last number.

@@ -6,7 +6,6 @@ import (
 	"io/fs"
 	"regexp"
 	"slices"
-	"strconv"
 	"strings"
 	"syscall"
 
@@ -15,11 +14,14 @@ import (
 	"github.com/peeklock/peeklock/internal/storage"
 )
 
+// tableComplaint finds the number of a table that is missing or has the wrong size.
+var tableComplaint = regexp.MustCompile(`^L\d: (\d+): `)
+
 // verify opens the folder read-only, checks that nothing is missing and returns
 // the number of commits. A writable open would make a loss permanent, by deleting
 // the files that a damaged MANIFEST no longer lists.
 //
-// The blocks inside tables and blob files are checked only when they are read.
+// The blocks inside tables are checked only when they are read.
 func verify(f *folder) (commits uint64, err error) {
 	names, err := f.list()
 	if err != nil {
@@ -40,7 +42,6 @@ func verify(f *folder) (commits uint64, err error) {
 	defer e.close()
 	opts := e.options(f)
 	opts.ReadOnly = true
-	opts.DisableConsistencyCheck = true // checkFiles does more
 	blameLastRead := func(err error) error {
 		if path := e.fs.lastOpened.Load(); path != nil {
 			return blame(f.fs.PathBase(*path), err)
@@ -48,10 +49,10 @@ func verify(f *folder) (commits uint64, err error) {
 		return err
 	}
 	if err := e.open(f.dir, opts); err != nil {
+		if match := tableComplaint.FindStringSubmatch(err.Error()); match != nil {
+			return 0, blame(fmt.Sprintf("%s.sst does not match %s", match[1], manifest), err)
+		}
 		return 0, blameLastRead(err)
-	}
-	if err := checkFiles(f, e.db, manifest); err != nil {
-		return 0, err
 	}
 	t, err := readTally(e.db)
 	if err != nil {
@@ -81,38 +82,6 @@ func checkCommits(t tally, fl floor, manifest string, names []string) error {
 		return fmt.Errorf("%w (or delete the file %s to go on without the newest commits)", err, floorName)
 	}
 	return err
-}
-
-// Pebble lists its blob files nowhere but in DebugString.
-var blobListing = regexp.MustCompile(`(?m)^\s*B\d+ physical:\{(\d+) size:\[(\d+)`)
-
-// checkFiles checks that each table and blob file in use is there at full size.
-func checkFiles(f *folder, db *pebble.DB, manifest string) error {
-	levels, err := db.SSTables()
-	if err != nil {
-		return err
-	}
-	sizes := map[string]uint64{}
-	for _, table := range slices.Concat(levels...) {
-		sizes[table.BackingSSTNum.String()+".sst"] = table.Size
-	}
-	for _, match := range blobListing.FindAllStringSubmatch(db.DebugString(), -1) {
-		if sizes[match[1]+".blob"], err = strconv.ParseUint(match[2], 10, 64); err != nil {
-			return err
-		}
-	}
-	for name, size := range sizes {
-		info, err := f.fs.Stat(f.path(name))
-		switch {
-		case errors.Is(err, fs.ErrNotExist):
-			return damaged("%s is missing, or %s, which lists it, is cut or altered", name, manifest)
-		case err != nil:
-			return err
-		case uint64(info.Size()) != size:
-			return damaged("%s has %d bytes and should have %d", name, info.Size(), size)
-		}
-	}
-	return nil
 }
 
 // blame calls err damage to the named file, unless the system refused the read.

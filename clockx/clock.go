@@ -63,6 +63,19 @@ func (a adapter) At(t time.Time, f func()) Timer {
 	}
 }
 
+// Offset returns how far c is ahead of the system's clock. A server subtracts
+// it from the times that it tells clients, who compare them with their own
+// clocks. A clock that knows its offset exactly says so with an Offset method.
+func Offset(c Clock) time.Duration {
+	if c == system {
+		return 0
+	}
+	if exact, ok := c.(interface{ Offset() time.Duration }); ok {
+		return exact.Offset()
+	}
+	return c.Now().Sub(system.Now())
+}
+
 type fired struct{}
 
 func (fired) Stop() bool { return false }

@@ -102,3 +102,11 @@ func TestNextTimerWaitsForASleeper(t *testing.T) {
 		t.Fatalf("the cancelled sleep left its timer: %v", err)
 	}
 }
+
+func TestOffsetIsExact(t *testing.T) {
+	c := clockx.NewShiftable(clockx.Real())
+	c.Advance(73 * time.Hour)
+	if system, shifted := clockx.Offset(clockx.Real()), clockx.Offset(c); system != 0 || shifted != 73*time.Hour {
+		t.Fatalf("offsets are %v and %v, want 0 and 73h", system, shifted)
+	}
+}

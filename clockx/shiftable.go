@@ -35,6 +35,13 @@ func (s *Shiftable) Now() time.Time {
 
 func (s *Shiftable) now() time.Time { return s.base.Now().Add(s.shift) }
 
+// Offset returns how far the clock is ahead of the system's.
+func (s *Shiftable) Offset() time.Duration {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return Offset(s.base) + s.shift
+}
+
 // At implements [Clock].
 func (s *Shiftable) At(t time.Time, f func()) Timer {
 	s.mu.Lock()

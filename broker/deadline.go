@@ -1,0 +1,114 @@
+package broker
+
+import (
+	"time"
+
+	"github.com/peeklock/peeklock/internal/journal"
+)
+
+// A deadline has passed when now >= deadline. Deadlines are acted on in their
+// own order and as of their own time, so one jump of an hour ends exactly as
+// 3,600 steps of a second would. Azure expires messages only when a receiver
+// comes by; here they expire when due, deferred ones too.
+
+// Tick acts on every deadline up to now. Every other method begins with it, so
+// a caller needs it only to make things happen in a queue that nobody is using.
+// A time before one that the queue has been told counts as that one.
+func (q *Queue) Tick(now time.Time) {
+	q.setTime(now)
+	for q.act() {
+		// until nothing is due
+	}
+}
+
+func (e *entity) setTime(now time.Time) { e.now = max(e.now, instantOf(now)) }
+
+// NextDeadline returns when to call [Queue.Tick] next, or false if no deadline
+// is set. It may be early, and is never late for anything that can be observed.
+func (q *Queue) NextDeadline() (time.Time, bool) {
+	next := min(q.main.nextDeadline(), q.dead.nextDeadline())
+	if due := q.historyDue(); due != never {
+		// Only a send can tell whether an id has been forgotten, and it ticks
+		// first. So old ids can wait, and be cleared many at a time.
+		next = min(next, due.add(time.Minute))
+	}
+	return next.time(), next != never
+}
+
+func (q *Queue) nextDeadline() instant {
+	return min(q.lockDue(), q.sessionLockDue(), q.messages.earliest())
+}
+
+func (q *Queue) lockDue() instant {
+	if q.expiries.Len() == 0 {
+		return never
+	}
+	return q.expiries.Min().until
+}
+
+// act deals with one deadline, and reports whether there was any.
+func (e *entity) act() bool {
+	if e.historyDue() <= e.now {
+		e.forgetOldest()
+		return true
+	}
+	return e.main.actOnEarliest() || e.dead.actOnEarliest()
+}
+
+// actOnEarliest takes deadlines that fall together in this order: message
+// locks, session locks, then messages by sequence number.
+func (q *Queue) actOnEarliest() bool {
+	lockDue, sessionDue := q.lockDue(), q.sessionLockDue()
+	if m, ok := q.messages.firstDue(min(q.now, lockDue-1, sessionDue-1)); ok {
+		q.actOn(&m)
+		return true
+	}
+	switch {
+	case min(lockDue, sessionDue) > q.now:
+		return false
+	case lockDue <= sessionDue:
+		m := q.unlock(q.expiries.Min())
+		q.fail(&m, lockDue, 0)
+	default:
+		q.endSession(q.sessions.expiries.Min(), func(m *message) { q.fail(m, sessionDue, 0) })
+	}
+	return true
+}
+
+func (q *Queue) actOn(m *message) {
+	switch {
+	case m.standing == scheduled:
+		q.activate(m)
+	case m.due < q.expiry(m):
+		// Its delay is over. That needs no storing: after a restart it is over again.
+		q.move(m, active)
+	default:
+		q.expire(m)
+	}
+}
+
+// activate enqueues a scheduled message as if it had just been sent.
+func (q *Queue) activate(m *message) {
+	placeholder := *m
+	m.seq, m.standing = q.nextSequenceNumber(), active
+	q.enter(m) // before the other leaves, so that their session is never empty
+	q.leave(&placeholder)
+	q.journal.DeleteHeader(int64(placeholder.seq))
+	q.store(m)
+}
+
+// expire drops or dead-letters a message. As in Azure, it takes along all that
+// wait in line in its session, since they would arrive with a gap among them.
+// Those go first, one for each call, while the message itself stays due.
+func (q *Queue) expire(m *message) {
+	if s := q.sessionOf(m); s != nil && m.standing != deferred {
+		if seq, ok := s.otherThan(m.seq); ok {
+			*m = q.mustGet(seq)
+		}
+	}
+	if q.config.DeadLetterOnExpiration {
+		q.deadLetter(m, journal.Expired)
+	} else {
+		q.discard(m)
+	}
+}

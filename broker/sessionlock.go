@@ -1,0 +1,199 @@
+package broker
+
+import (
+	"bytes"
+	"fmt"
+	"time"
+
+	"github.com/peeklock/peeklock/internal/journal"
+	"github.com/peeklock/peeklock/internal/minheap"
+)
+
+// A session lock covers all the session's messages, later arrivals too. How it
+// ends decides what happens to those that were delivered and not settled: a
+// close gives them back as they were, while a holder that vanishes has failed
+// to deliver them. Otherwise a message that crashes its consumer would come
+// back for ever.
+
+// SessionLock is the proof of an accepted session.
+type SessionLock struct {
+	ID          SessionID
+	Token       LockToken
+	LockedUntil time.Time
+}
+
+type sessionLock struct {
+	minheap.Slot
+	token   LockToken
+	until   instant
+	session *session
+	locks   minheap.Heap[*lock] // its unsettled deliveries
+	touched bool                // it is in entity.touched
+}
+
+func (l *sessionLock) Less(o *sessionLock) bool {
+	return l.until < o.until || l.until == o.until && l.session.id < o.session.id
+}
+
+const maxSessionStates = 1_000_000
+
+var (
+	errNoSessions      = notAllowed("the queue has no sessions: use a plain receiver, or create the queue with RequiresSession")
+	errSessionLockLost = fmt.Errorf("%w: it expired or was closed, or the message was already settled", ErrSessionLockLost)
+)
+
+// AcceptSession locks the named session, even one that has no messages yet.
+func (q *Queue) AcceptSession(now time.Time, id SessionID) (SessionLock, error) {
+	q.Tick(now)
+	if q.sessions == nil {
+		return SessionLock{}, errNoSessions
+	}
+	if err := checkID("SessionID", string(id)); err != nil {
+		return SessionLock{}, err
+	}
+	s := q.sessions.named(id)
+	if s.taken() {
+		return SessionLock{}, s.errTaken()
+	}
+	return q.lockSession(s), nil
+}
+
+// AcceptNextSession locks the free session whose first message is the oldest,
+// or returns [ErrNoSession].
+func (q *Queue) AcceptNextSession(now time.Time) (SessionLock, error) {
+	q.Tick(now)
+	if q.sessions == nil {
+		return SessionLock{}, errNoSessions
+	}
+	if q.sessions.free.Len() == 0 {
+		return SessionLock{}, ErrNoSession
+	}
+	return q.lockSession(q.sessions.free.Min()), nil
+}
+
+func (q *Queue) lockSession(s *session) SessionLock {
+	l := &sessionLock{token: q.newToken(true), until: q.now.add(q.config.LockDuration), session: s}
+	s.holder, q.sessions.locks[l.token] = l, l
+	q.sessions.expiries.Push(l)
+	q.review(s)
+	return SessionLock{ID: s.id, Token: l.token, LockedUntil: l.until.time()}
+}
+
+func (q *Queue) sessionLock(token LockToken) (*sessionLock, error) {
+	if q.sessions == nil {
+		return nil, errNoSessions
+	}
+	if l, ok := q.sessions.locks[token]; ok {
+		return l, nil
+	}
+	return nil, errSessionLockLost
+}
+
+func (q *Queue) sessionLockDue() instant {
+	if q.sessions == nil || q.sessions.expiries.Len() == 0 {
+		return never
+	}
+	return q.sessions.expiries.Min().until
+}
+
+// RenewSessionLock is [Queue.RenewLock] for a session.
+func (q *Queue) RenewSessionLock(now time.Time, token LockToken, d time.Duration) (time.Time, error) {
+	q.Tick(now)
+	until, err := q.renewal(d)
+	if err != nil {
+		return time.Time{}, err
+	}
+	l, err := q.sessionLock(token)
+	if err != nil {
+		return time.Time{}, err
+	}
+	l.until = until
+	q.sessions.expiries.Push(l)
+	return until.time(), nil
+}
+
+// CloseSession frees a session. Its unsettled messages go back with no delivery counted.
+func (q *Queue) CloseSession(now time.Time, token LockToken) error {
+	q.Tick(now)
+	l, err := q.sessionLock(token)
+	if err == nil {
+		q.endSession(l, q.release)
+	}
+	return err
+}
+
+// AbandonSession frees the session of a holder that is known to have vanished,
+// as the expiry of its lock would later: its unsettled messages are abandoned.
+func (q *Queue) AbandonSession(now time.Time, token LockToken) error {
+	q.Tick(now)
+	l, err := q.sessionLock(token)
+	if err == nil {
+		q.endSession(l, func(m *message) { q.fail(m, q.now, 0) })
+	}
+	return err
+}
+
+func (q *Queue) endSession(l *sessionLock, giveBack func(*message)) {
+	for l.locks.Len() > 0 {
+		m := q.unlock(l.locks.Min())
+		giveBack(&m)
+	}
+	q.touch(l)
+	delete(q.sessions.locks, l.token)
+	q.sessions.expiries.Remove(l)
+	l.session.holder = nil
+	q.review(l.session)
+}
+
+// SessionState returns what the session's holders have stored, or nil.
+func (q *Queue) SessionState(now time.Time, token LockToken) ([]byte, error) {
+	state, err := q.sessionState(now, token)
+	return bytes.Clone(state.Bytes()), err
+}
+
+func (q *Queue) sessionState(now time.Time, token LockToken) (journal.Blob, error) {
+	q.Tick(now)
+	l, err := q.sessionLock(token)
+	if err != nil || l.session.stateSize == 0 {
+		return journal.Blob{}, err
+	}
+	return q.journal.Get(journal.StateOf(string(l.session.id)), int(l.session.stateSize)), nil
+}
+
+// SetSessionState stores a copy of state with the session, where it outlives
+// the messages. An empty state clears it. It may be as large as a message.
+func (q *Queue) SetSessionState(now time.Time, token LockToken, state []byte) error {
+	q.Tick(now)
+	l, err := q.sessionLock(token)
+	if err != nil {
+		return err
+	}
+	s := l.session
+	if len(state) == 0 {
+		q.journal.DeleteSessionState(string(s.id))
+		q.setStateSize(s, 0)
+		return nil
+	}
+	if err := q.checkSize("state", len(state)); err != nil {
+		return err
+	}
+	if err := q.checkRoom(len(state) - int(s.stateSize)); err != nil {
+		return err
+	}
+	if s.stateSize == 0 && q.sessions.states >= maxSessionStates {
+		return fmt.Errorf("%w: %d sessions have state: clear that of sessions that are finished", ErrQuotaExceeded, maxSessionStates)
+	}
+	q.journal.PutSessionState(string(s.id), bytes.Clone(state), int64(q.now))
+	q.setStateSize(s, len(state))
+	return nil
+}
+
+func (q *Queue) setStateSize(s *session, size int) {
+	if s.stateSize > 0 {
+		q.sessions.states--
+	}
+	q.size += int64(size) - int64(s.stateSize)
+	if s.stateSize = int32(size); size > 0 {
+		q.sessions.states++
+	}
+}

@@ -1,0 +1,125 @@
+package journal
+
+import "github.com/peeklock/peeklock/internal/storage"
+
+// A blob is a record too large to keep in memory for a whole backlog: a body,
+// a message's changed properties, a session's state.
+
+// BlobKey names a blob within its entity.
+type BlobKey struct {
+	kind   byte
+	number int64
+	name   string
+}
+
+// BodyOf names a body by its number.
+func BodyOf(number int64) BlobKey { return BlobKey{kind: kindBody, number: number} }
+
+// PropertiesOf names the changed properties of a message.
+func PropertiesOf(sequence int64) BlobKey { return BlobKey{kind: kindProperties, number: sequence} }
+
+// StateOf names a session's state.
+func StateOf(session string) BlobKey { return BlobKey{kind: kindState, name: session} }
+
+// Blob is bytes, or the promise of them: a blob that is only on disk is filled
+// in by its step, before any reply of that step leaves the actor.
+type Blob struct {
+	data []byte
+	read *read
+}
+
+// Bytes returns the blob, which must not be changed. The zero Blob gives nil.
+func (b Blob) Bytes() []byte {
+	if b.read != nil {
+		return b.read.data
+	}
+	return b.data
+}
+
+// Put stores a blob, and takes ownership of data.
+func (j *Journal) Put(key BlobKey, data []byte) {
+	j.blobs.put(key, data)
+	j.add(storage.OpPut, j.blobKey(key), data)
+}
+
+// Delete removes a blob.
+func (j *Journal) Delete(key BlobKey) {
+	j.blobs.remove(key)
+	j.add(storage.OpDelete, j.blobKey(key), nil)
+}
+
+// Get returns a blob that exists and has about the given size.
+func (j *Journal) Get(key BlobKey, size int) Blob {
+	if held, ok := j.blobs.held[key]; ok {
+		return Blob{data: held.data}
+	}
+	r := &read{key: j.blobKey(key)}
+	j.open.reads = append(j.open.reads, r)
+	j.open.weight += opWeight + size
+	return Blob{read: r}
+}
+
+// Cached returns about how many bytes [Journal.Shed] would free.
+func (j *Journal) Cached() int { return max(j.blobs.bytes-j.blobs.openBytes-j.blobs.cutBytes, 0) }
+
+// Shed forgets the blobs that can be read back from the store.
+func (j *Journal) Shed() {
+	c := &j.blobs
+	old := c.held
+	c.held, c.bytes = map[BlobKey]heldBlob{}, 0 // a new map, since a map never shrinks
+	for key, held := range old {
+		if held.step >= c.firstUnstored {
+			c.held[key] = held
+			c.bytes += held.weight()
+		}
+	}
+}
+
+func (j *Journal) blobKey(key BlobKey) []byte {
+	if key.kind == kindState {
+		return j.nameKey(key.kind, key.name)
+	}
+	return j.numberKey(key.kind, key.number)
+}
+
+// blobCache holds every blob from its Put until it is shed, so a queue whose
+// consumers keep up never reads the disk.
+type blobCache struct {
+	held  map[BlobKey]heldBlob
+	bytes int
+
+	step, firstUnstored uint64 // steps are counted from zero
+	openBytes, cutBytes int    // put during the open step, and the one being stored
+}
+
+type heldBlob struct {
+	data []byte
+	step uint64
+}
+
+func (h heldBlob) weight() int { return len(h.data) + 2*opWeight }
+
+func (c *blobCache) put(key BlobKey, data []byte) {
+	if c.held == nil {
+		c.held = map[BlobKey]heldBlob{}
+	}
+	c.remove(key)
+	held := heldBlob{data, c.step}
+	c.held[key] = held
+	c.bytes += held.weight()
+	c.openBytes += held.weight()
+}
+
+func (c *blobCache) remove(key BlobKey) {
+	if held, ok := c.held[key]; ok {
+		delete(c.held, key)
+		c.bytes -= held.weight()
+	}
+}
+
+func (c *blobCache) cut() {
+	c.step++
+	c.cutBytes, c.openBytes = c.openBytes, 0
+}
+
+func (c *blobCache) committed() { c.firstUnstored, c.cutBytes = c.step, 0 }

@@ -1,0 +1,111 @@
+package journal
+
+import (
+	"encoding/json"
+	"errors"
+	"fmt"
+	"time"
+
+	"github.com/peeklock/peeklock/internal/storage"
+)
+
+// Catalog is what a store says of the namespace as a whole.
+type Catalog struct {
+	Fresh    bool      // the store is empty, and wants FormatOp
+	LastTime time.Time // the broker's time at the last commit; zero if there was none
+	LastID   EntityID
+	Entities []Entity
+}
+
+// Entity is the stored description of a queue. It is apart from the public
+// config type so that the format changes only when this struct does.
+type Entity struct {
+	ID   EntityID `json:"id"`
+	Kind string   `json:"kind"`
+	Name string   `json:"name"`
+
+	Settings Settings `json:"settings"`
+}
+
+// KindQueue is the Kind of a queue.
+const KindQueue = "queue"
+
+// Settings has the fields of broker.QueueConfig. Durations are stored as nanoseconds.
+type Settings struct {
+	LockDuration               time.Duration `json:"lockDuration"`
+	MaxDeliveryCount           int           `json:"maxDeliveryCount"`
+	RequiresSession            bool          `json:"requiresSession"`
+	RequiresDuplicateDetection bool          `json:"requiresDuplicateDetection"`
+	DuplicateDetectionWindow   time.Duration `json:"duplicateDetectionWindow"`
+	DefaultTimeToLive          time.Duration `json:"defaultTimeToLive"`
+	DeadLetterOnExpiration     bool          `json:"deadLetterOnExpiration"`
+	MaxSizeInMegabytes         int           `json:"maxSizeInMegabytes"`
+	MaxMessageSizeInKilobytes  int           `json:"maxMessageSizeInKilobytes"`
+}
+
+var (
+	formatKey = metaKey("format")
+	clockKey  = metaKey("clock")
+	lastIDKey = metaKey("last-entity")
+)
+
+// FormatOp marks a fresh store as ours.
+func FormatOp() storage.Op { return put(formatKey, appendInt(nil, storage.FormatVersion)) }
+
+// ClockOp records the broker's time.
+func ClockOp(now time.Time) storage.Op { return put(clockKey, appendInt(nil, now.UnixMicro())) }
+
+// CreateOps adds an entity, whose id is the highest yet.
+func CreateOps(e Entity) ([]storage.Op, error) {
+	value, err := json.Marshal(e)
+	return []storage.Op{put(catalogKey(e.Name), value), put(lastIDKey, appendInt(nil, int64(e.ID)))}, err
+}
+
+// DeleteOps removes an entity with all that it holds.
+func DeleteOps(id EntityID, name string) []storage.Op {
+	return []storage.Op{
+		{Kind: storage.OpDelete, Key: catalogKey(name)},
+		{Kind: storage.OpDeleteRange, Key: appendEntity(nil, id), Value: appendEntity(nil, id+1)},
+	}
+}
+
+// ReadCatalog reads a store's catalog, and refuses a store of a newer format.
+func ReadCatalog(from storage.Reader) (Catalog, error) {
+	keys := [][]byte{clockKey, formatKey, lastIDKey}
+	values, err := from.Get(keys...)
+	if err != nil {
+		return Catalog{}, err
+	}
+	clock, format, lastID := values[0], values[1], values[2]
+	if format == nil {
+		return Catalog{Fresh: true}, from.Scan(nil, nil, func([]byte, []byte) error {
+			return corrupt(formatKey, errors.New("the store holds data but no format version"))
+		})
+	}
+	if len(format) == 8 && readInt(format) > storage.FormatVersion {
+		return Catalog{}, fmt.Errorf("the store has format version %d and this release reads up to %d: use a newer Peeklock",
+			readInt(format), storage.FormatVersion)
+	}
+	for i, value := range values {
+		if value != nil && len(value) != 8 {
+			return Catalog{}, corrupt(keys[i], errMalformed)
+		}
+	}
+
+	var c Catalog
+	if clock != nil {
+		c.LastTime = time.UnixMicro(readInt(clock))
+	}
+	if lastID != nil {
+		c.LastID = EntityID(readInt(lastID))
+	}
+	err = from.Scan([]byte{spaceCatalog}, []byte{spaceCatalog + 1}, func(key, value []byte) error {
+		var e Entity
+		if err := json.Unmarshal(value, &e); err != nil || e.ID == 0 || e.ID > c.LastID || e.Kind != KindQueue {
+			return corrupt(key, errors.Join(errMalformed, err))
+		}
+		c.Entities = append(c.Entities, e)
+		return nil
+	})
+	return c, err
+}

@@ -1,0 +1,119 @@
+// Package journal is where a queue notes what must be stored, and the format
+// in which it is. A journal does no I/O: the queue writes into it, and the
+// queue's actor cuts it into steps and takes them to the store.
+package journal
+
+import "github.com/peeklock/peeklock/internal/storage"
+
+// Journal collects one entity's changes. Like the queue, it has one owner.
+type Journal struct {
+	entity  EntityID
+	discard bool
+
+	open         Step
+	lastSequence int64 // to be written when the step is cut, if not zero
+	arena        []byte
+
+	blobs blobCache
+}
+
+// New returns the journal of a stored entity.
+func New(id EntityID) *Journal { return &Journal{entity: id} }
+
+// InMemory returns a journal for a queue that has no store. It notes no
+// changes, and keeps every blob.
+func InMemory() *Journal { return &Journal{discard: true} }
+
+// Cut ends the open step and returns it. The caller runs steps one at a time,
+// and calls [Journal.Committed] after each.
+func (j *Journal) Cut() Step {
+	if j.lastSequence != 0 {
+		j.add(storage.OpPut, j.key(kindLastSequence, 0), appendInt(j.alloc(8), j.lastSequence))
+		j.lastSequence = 0
+	}
+	step := j.open
+	j.open = Step{}
+	j.blobs.cut()
+	return step
+}
+
+// Committed says that the last step cut is in the store.
+func (j *Journal) Committed() { j.blobs.committed() }
+
+// Pending returns how much the open step will write and read, in bytes. Zero
+// means that it needs no store.
+func (j *Journal) Pending() int { return j.open.weight }
+
+// PutHeader notes a message's new standing.
+func (j *Journal) PutHeader(h *Header) {
+	j.add(storage.OpPut, j.numberKey(kindHeader, h.Sequence), h.appendTo(j.alloc(headerLen+len(h.Session))))
+}
+
+// DeleteHeader notes that a sequence number names no message any more.
+func (j *Journal) DeleteHeader(sequence int64) {
+	j.add(storage.OpDelete, j.numberKey(kindHeader, sequence), nil)
+}
+
+// SetLastSequence notes the highest sequence number given out. It has its own
+// record because it must outlive the messages. It goes with a PutHeader.
+func (j *Journal) SetLastSequence(n int64) { j.lastSequence = n }
+
+// PutSighting adds to the duplicate history.
+func (j *Journal) PutSighting(s Sighting) {
+	j.add(storage.OpPut, j.sightingKey(s), appendInt(j.alloc(8), s.Sequence))
+}
+
+// DeleteSighting removes from the duplicate history.
+func (j *Journal) DeleteSighting(s Sighting) { j.add(storage.OpDelete, j.sightingKey(s), nil) }
+
+// PutSessionState stores a session's state, and apart from it its size and
+// time, which are all that recovery reads.
+func (j *Journal) PutSessionState(session string, state []byte, at int64) {
+	j.Put(StateOf(session), state)
+	j.add(storage.OpPut, j.nameKey(kindStateSize, session), appendInt(appendInt(j.alloc(16), int64(len(state))), at))
+}
+
+// DeleteSessionState clears a session's state.
+func (j *Journal) DeleteSessionState(session string) {
+	j.Delete(StateOf(session))
+	j.add(storage.OpDelete, j.nameKey(kindStateSize, session), nil)
+}
+
+// opWeight is roughly what an operation or a read costs in memory besides its bytes.
+const opWeight = 64
+
+func (j *Journal) add(kind storage.OpKind, key, value []byte) {
+	if j.discard {
+		return
+	}
+	if j.open.Ops == nil {
+		j.open.Ops = make([]storage.Op, 0, 4) // enough for a lone send
+	}
+	j.open.Ops = append(j.open.Ops, storage.Op{Kind: kind, Key: key, Value: value})
+	j.open.weight += opWeight + len(key) + len(value)
+}
+
+// alloc returns an empty slice with room for n bytes. Keys and headers are
+// carved from larger blocks, which spares several allocations a message.
+func (j *Journal) alloc(n int) []byte {
+	if n > len(j.arena) {
+		j.arena = make([]byte, max(n, 1024))
+	}
+	b := j.arena[:0:n]
+	j.arena = j.arena[n:]
+	return b
+}
+
+func (j *Journal) key(kind byte, room int) []byte {
+	return appendPrefix(j.alloc(prefixLen+room), j.entity, kind)
+}
+
+func (j *Journal) numberKey(kind byte, n int64) []byte { return appendInt(j.key(kind, 8), n) }
+
+func (j *Journal) nameKey(kind byte, name string) []byte {
+	return append(j.key(kind, len(name)), name...)
+}
+
+func (j *Journal) sightingKey(s Sighting) []byte {
+	return append(appendInt(j.key(kindDuplicate, 8+len(s.ID)), s.At^timeBias), s.ID[:]...)
+}

@@ -1,0 +1,59 @@
+package journal
+
+import (
+	"encoding/binary"
+	"strings"
+
+	"github.com/peeklock/peeklock/internal/storage"
+)
+
+// EntityID names an entity in the store. It is never reused, so a queue that
+// is deleted and created again cannot meet the records of its former self.
+type EntityID uint64
+
+// The first byte of every key. docs/durability.md has the whole layout.
+const (
+	spaceCatalog = 'c' // + the entity's name in lower case
+	spaceEntity  = 'e' // + entity id + kind + sub-entity + name
+	spaceMeta    = 'm' // + name
+)
+
+// The kinds of record that an entity has. Each kind is a key range of its own,
+// so recovery reads the small records without passing over the large ones.
+const (
+	kindBody         = 'b' // + body number
+	kindDuplicate    = 'd' // + time sent + hash of the message id
+	kindHeader       = 'h' // + sequence number
+	kindLastSequence = 'n'
+	kindProperties   = 'p' // + sequence number
+	kindState        = 's' // + session id
+	kindStateSize    = 't' // + session id
+)
+
+// prefixLen is the length of an entity's key up to the record's own name.
+const prefixLen = 1 + 8 + 1 + 4
+
+func appendEntity(dst []byte, id EntityID) []byte {
+	return binary.BigEndian.AppendUint64(append(dst, spaceEntity), uint64(id))
+}
+
+// appendPrefix ends with four bytes that number the queues inside an entity.
+// A plain queue is number zero, and its dead-letter queue shares its records.
+func appendPrefix(dst []byte, id EntityID, kind byte) []byte {
+	return append(appendEntity(dst, id), kind, 0, 0, 0, 0)
+}
+
+func appendInt(dst []byte, n int64) []byte { return binary.BigEndian.AppendUint64(dst, uint64(n)) }
+
+func readInt(b []byte) int64 { return int64(binary.BigEndian.Uint64(b)) }
+
+// timeBias makes times before 1970 sort ahead of later ones in a key.
+const timeBias = -1 << 63
+
+func catalogKey(name string) []byte { return append([]byte{spaceCatalog}, strings.ToLower(name)...) }
+
+func metaKey(name string) []byte { return append([]byte{spaceMeta}, name...) }
+
+func put(key, value []byte) storage.Op {
+	return storage.Op{Kind: storage.OpPut, Key: key, Value: value}
+}

@@ -1,0 +1,145 @@
+// Package payload is the form in which messages are stored: AMQP 1.0 sections,
+// whichever door they came through. A message sent over AMQP is kept as it was
+// sent, and nothing is decoded until someone asks.
+package payload
+
+import (
+	"encoding/binary"
+	"encoding/hex"
+	"fmt"
+	"math/rand/v2"
+	"slices"
+	"time"
+
+	"github.com/peeklock/peeklock/internal/amqp/codec"
+)
+
+// Annotations that a sender sets.
+const (
+	ScheduledEnqueueTime codec.Symbol = "x-opt-scheduled-enqueue-time"
+	PartitionKey         codec.Symbol = "x-opt-partition-key"
+)
+
+// Envelope is a message on its way into a queue: the bytes to store, and the
+// few facts about them that the queue's rules need.
+type Envelope struct {
+	Data []byte // never changed again
+	Size int    // as sent
+
+	MessageID   string // empty if the sender gave none
+	SessionID   string
+	HasSession  bool
+	TimeToLive  time.Duration // zero if the sender gave none
+	ScheduledAt time.Time     // zero if the sender gave none
+
+	Properties PropertySizes
+}
+
+// PropertySizes measures application properties as encoded.
+type PropertySizes struct {
+	Total       int
+	Largest     int
+	LargestName []byte
+}
+
+// Parse checks an encoded message and takes ownership of it. A message without
+// an id is stored with a random one, because receivers expect it.
+func Parse(data []byte) (Envelope, error) {
+	sections, err := codec.SplitMessage(data)
+	if err != nil {
+		return Envelope{}, err
+	}
+	header, properties := sections.HeaderFields(), sections.PropertyFields()
+	e := Envelope{Data: data, Size: len(data)}
+
+	ttl := codec.NewReader(header[codec.HeaderTTL])
+	e.TimeToLive = time.Duration(ttl.Uint32()) * time.Millisecond
+	if err := ttl.Err(); err != nil {
+		return Envelope{}, fmt.Errorf("ttl: %w", err)
+	}
+	session := codec.NewReader(properties[codec.PropGroupID])
+	e.HasSession, e.SessionID = session.More(), session.Text()
+	if err := session.Err(); err != nil {
+		return Envelope{}, fmt.Errorf("group-id: %w", err)
+	}
+	if e.ScheduledAt, err = scheduledAt(sections.MessageAnnotations); err != nil {
+		return Envelope{}, fmt.Errorf("%s: %w", ScheduledEnqueueTime, err)
+	}
+	if e.Properties, err = measure(sections.ApplicationProperties); err != nil {
+		return Envelope{}, fmt.Errorf("application-properties: %w", err)
+	}
+
+	e.MessageID = fieldText(properties[codec.PropMessageID])
+	if properties[codec.PropMessageID] == nil {
+		properties[codec.PropMessageID] = codec.AppendString(nil, NewID())
+		e.Data = slices.Concat(sections.Header, sections.DeliveryAnnotations, sections.MessageAnnotations,
+			properties.Append(nil), sections.ApplicationProperties, sections.Body, sections.Footer)
+	}
+	return e, nil
+}
+
+// NewID returns a message id in Azure's style: 32 hexadecimal digits.
+func NewID() string {
+	var id [16]byte
+	binary.BigEndian.PutUint64(id[:], rand.Uint64())
+	binary.BigEndian.PutUint64(id[8:], rand.Uint64())
+	return hex.EncodeToString(id[:])
+}
+
+// annotation returns a reader at one annotation's value, which is null if it is absent.
+func annotation(section []byte, name codec.Symbol) codec.Reader {
+	r := codec.SectionReader(section)
+	for entries := r.Map(); entries.More(); {
+		key, value := codec.NewReader(entries.Raw()), entries.Raw()
+		if string(key.Bytes()) == string(name) {
+			return codec.NewReader(value)
+		}
+	}
+	return codec.NewReader(nil)
+}
+
+func scheduledAt(annotations []byte) (time.Time, error) {
+	r := annotation(annotations, ScheduledEnqueueTime)
+	if r.Type() == codec.TypeLong { // the Python SDK, when it sends a received message again
+		return time.UnixMilli(r.Int()).UTC(), r.Err()
+	}
+	at := r.Time()
+	return at, r.Err()
+}
+
+func measure(section []byte) (PropertySizes, error) {
+	var sizes PropertySizes
+	r := codec.SectionReader(section)
+	entries := r.Map()
+	for entries.More() {
+		name := entries.Bytes()
+		size := len(name) + len(entries.Raw())
+		sizes.Total += size
+		if size > sizes.Largest {
+			sizes.Largest, sizes.LargestName = size, name
+		}
+	}
+	return sizes, entries.Err()
+}
+
+// fieldText gives a property as text. Ids may also be numbers, uuids or binary.
+func fieldText(field []byte) string {
+	r := codec.NewReader(field)
+	switch r.Type() {
+	case codec.TypeString, codec.TypeSymbol:
+		return r.Text()
+	case codec.TypeBinary:
+		return hex.EncodeToString(r.Bytes())
+	case codec.TypeUUID:
+		return FormatUUID(r.UUID())
+	}
+	if v := r.Value(); v != nil {
+		return fmt.Sprint(v)
+	}
+	return ""
+}
+
+// FormatUUID writes a uuid in its usual five groups.
+func FormatUUID(u [16]byte) string {
+	return fmt.Sprintf("%x-%x-%x-%x-%x", u[:4], u[4:6], u[6:8], u[8:10], u[10:])
+}

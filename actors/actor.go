@@ -1,0 +1,197 @@
+package actors
+
+import (
+	"fmt"
+	"runtime/debug"
+	"time"
+
+	"github.com/asynkron/protoactor-go/actor"
+
+	"github.com/peeklock/peeklock/broker"
+	"github.com/peeklock/peeklock/clockx"
+	"github.com/peeklock/peeklock/internal/command"
+	"github.com/peeklock/peeklock/internal/journal"
+)
+
+// queueActor owns a queue and its dead-letter queue. Its fields need no lock:
+// Proto.Actor calls Receive for one message at a time.
+type queueActor struct {
+	*entity
+
+	state *state // nil from a failure until the reload
+
+	unanswered map[command.ID]*request // every request, from arrival to its last reply
+	inbox      []*request              // arrived, and not yet carried out
+	flight     *flight                 // the step that is with the store, if any
+
+	alarm   clockx.Timer // wakes the actor for the queue's next deadline
+	alarmAt time.Time
+
+	recovery recovery
+	cached   int   // what the namespace's cache budget has on record for us
+	stopping error // if not nil: finish what has arrived, then answer waiters with this
+}
+
+// state is all that a failure throws away.
+type state struct {
+	journal    *journal.Journal
+	main, dead side
+	sessions   map[broker.LockToken]*line // receivers of accepted sessions
+	stirred    []*line                    // those that may have something to get
+	draining   []*receiver
+	receivers  int
+	held       []answer // replies that wait for the open step
+}
+
+// side is the queue or its dead-letter queue, with those who wait for it.
+type side struct {
+	host broker.Host
+	line line
+}
+
+// Besides *request, the mailbox takes these, and the results of the actor's
+// own errands (step.go, recovery.go).
+type (
+	cancelRequest command.ID
+	wakeUp        struct{}
+	shedCache     struct{}
+	stopActor     struct{ reason error }
+)
+
+// Receive implements actor.Actor.
+func (a *queueActor) Receive(c actor.Context) {
+	if _, ok := c.Message().(*actor.Stopped); ok {
+		close(a.stopped)
+		return
+	}
+	// A panic is caught here, not left to a supervisor: a restarted actor would
+	// have forgotten who is waiting for an answer.
+	a.guard(func() { a.take(c.Message()) })
+	for !a.guard(a.work) {
+		// The state is dropped now, so this pass answers the callers and reloads.
+	}
+	if a.stopping != nil && len(a.inbox) == 0 && a.flight == nil && !a.recovery.loading {
+		a.stop(c)
+	}
+}
+
+func (a *queueActor) take(message any) {
+	switch m := message.(type) {
+	case *request:
+		a.unanswered[m.id] = m
+		a.inbox = append(a.inbox, m)
+	case cancelRequest:
+		a.cancel(command.ID(m))
+	case *flight:
+		a.land(m)
+	case wakeUp:
+		a.stopAlarm()
+	case shedCache:
+		a.shed()
+	case reloadDue:
+		a.recovery.timer = nil
+	case reloaded:
+		a.resume(m)
+	case stopActor:
+		a.stopping = m.reason
+	}
+}
+
+// maxStepBytes is how much a step may write and read. Past it, work waits for the store.
+const maxStepBytes = 4 << 20
+
+// work does all that can be done without waiting. Deadlines go first, so every
+// command sees what came due. Those who are waiting go next, so a newcomer
+// cannot take a message from under them.
+func (a *queueActor) work() {
+	s := a.state
+	if s == nil {
+		a.recover()
+		return
+	}
+	now := a.ns.clock.Now()
+	for {
+		idle := false
+		for !idle && s.journal.Pending() < maxStepBytes {
+			idle = !s.main.host.TickOnce(now) && !s.serve(now) && !s.endDrains() && !a.runNext(now)
+		}
+		a.setAlarm()
+		if a.flight != nil {
+			return
+		}
+		if a.flush(); idle {
+			return
+		}
+	}
+}
+
+// runNext carries out the oldest request, and reports whether there was one.
+func (a *queueActor) runNext(now time.Time) bool {
+	if len(a.inbox) == 0 {
+		return false
+	}
+	r := a.inbox[0]
+	a.inbox[0] = nil
+	if len(a.inbox) == 1 {
+		a.inbox = a.inbox[:0] // keep the room
+	} else {
+		a.inbox = a.inbox[1:]
+	}
+	if r.stage == queued { // it may have been canceled meanwhile
+		r.stage = started
+		a.run(now, r)
+	}
+	return true
+}
+
+// setAlarm makes sure of a wake-up at the next deadline, before anyone is told
+// of that deadline. An alarm that is too early is left alone: it costs one idle
+// turn, where moving it would cost something for every message.
+func (a *queueActor) setAlarm() {
+	due, ok := a.state.main.host.Queue().NextDeadline()
+	if !ok || a.alarm != nil && !due.Before(a.alarmAt) {
+		return
+	}
+	if a.state.journal.Pending() >= maxStepBytes {
+		return // the store's answer will wake us, and an overdue alarm would spin
+	}
+	a.stopAlarm()
+	a.alarm, a.alarmAt = a.ns.clock.At(due, func() { a.tell(wakeUp{}) }), due
+}
+
+func (a *queueActor) stopAlarm() {
+	if a.alarm != nil {
+		a.alarm.Stop()
+		a.alarm = nil
+	}
+}
+
+// guard runs f, and turns a panic into a reload. It reports whether f returned.
+func (a *queueActor) guard(f func()) (returned bool) {
+	defer func() {
+		if !returned {
+			cause := fmt.Errorf("panic: %v", recover())
+			a.ns.log.Error("a queue's actor panicked", "queue", a.name, "cause", cause, "stack", string(debug.Stack()))
+			a.fail(cause)
+		}
+	}()
+	f()
+	return true
+}
+
+func (a *queueActor) stop(c actor.Context) {
+	if !a.silence() {
+		return
+	}
+	for _, r := range a.unanswered {
+		a.guard(func() { a.finish(r, &command.Reply{Err: a.stopping}) })
+	}
+	a.stopAlarm()
+	if a.recovery.timer != nil {
+		a.recovery.timer.Stop()
+	}
+	a.state, a.recovery.retired = nil, true
+	a.reportCache()
+	a.setHealth(nil)
+	c.Stop(c.Self())
+}

@@ -1,0 +1,138 @@
+package actors
+
+import (
+	"fmt"
+	"time"
+
+	"github.com/peeklock/peeklock/broker"
+	"github.com/peeklock/peeklock/internal/command"
+)
+
+// run carries out one request.
+func (a *queueActor) run(now time.Time, r *request) {
+	s := a.state
+	switch cmd := r.cmd.(type) {
+	case *command.Receive:
+		a.join(now, &receiver{request: r, who: cmd.Receiver, maxMessages: uint64(cmd.Max), maxBytes: maxStepBytes}, cmd.Wait)
+	case *command.AcceptNextSession:
+		a.join(now, &receiver{request: r, wantsSession: true, maxMessages: 1, maxBytes: 1}, cmd.Wait)
+	case *command.Attach:
+		a.join(now, &receiver{request: r, who: cmd.Receiver}, true)
+	case *command.Credit:
+		if stream := a.unanswered[cmd.Stream]; stream != nil && stream.stream() && stream.receiver != nil {
+			s.grant(stream.receiver, cmd)
+		}
+		s.answer(r, &command.Reply{})
+	default:
+		reply, err := apply(now, s.sideOf(r).host, cmd)
+		if err != nil {
+			reply = &command.Reply{Err: err}
+		}
+		s.answer(r, reply)
+	}
+}
+
+func (s *state) sideOf(r *request) *side {
+	if r.deadLetters {
+		return &s.dead
+	}
+	return &s.main
+}
+
+// apply carries out a command that needs nothing but the queue.
+func apply(now time.Time, host broker.Host, cmd command.Command) (reply *command.Reply, err error) {
+	q := host.Queue()
+	reply = &command.Reply{}
+	switch cmd := cmd.(type) {
+	case *command.Send:
+		reply.Receipts, err = host.Send(now, cmd.Envelopes)
+	case *command.CancelScheduled:
+		err = q.CancelScheduled(now, cmd.Numbers...)
+	case *command.ReceiveDeferred:
+		reply.Deliveries, err = q.ReceiveDeferred(now, cmd.Receiver, cmd.Numbers...)
+	case *command.Peek:
+		if cmd.Session != nil {
+			reply.Deliveries, err = q.PeekSession(now, *cmd.Session, cmd.From, cmd.Limit)
+		} else {
+			reply.Deliveries, err = q.Peek(now, cmd.From, cmd.Limit)
+		}
+	case *command.Settle:
+		reply.Errs = settle(now, q, cmd.Settlements)
+	case *command.RenewLock:
+		reply.LockedUntil = make([]time.Time, len(cmd.Tokens))
+		for i := 0; i < len(cmd.Tokens) && err == nil; i++ {
+			reply.LockedUntil[i], err = q.RenewLock(now, cmd.Tokens[i], cmd.Duration)
+		}
+	case *command.AcceptSession:
+		reply.Session = new(broker.SessionLock)
+		*reply.Session, err = q.AcceptSession(now, cmd.Session)
+	case *command.RenewSessionLock:
+		reply.LockedUntil = make([]time.Time, 1)
+		reply.LockedUntil[0], err = q.RenewSessionLock(now, cmd.Token, cmd.Duration)
+	case *command.GetSessionState:
+		reply.State, err = host.SessionState(now, cmd.Token)
+	case *command.SetSessionState:
+		err = q.SetSessionState(now, cmd.Token, cmd.State)
+	case *command.CloseSession:
+		if cmd.Vanished {
+			err = q.AbandonSession(now, cmd.Token)
+		} else {
+			err = q.CloseSession(now, cmd.Token)
+		}
+	case *command.Stats:
+		reply.Stats = new(q.Stats(now))
+	default:
+		err = fmt.Errorf("%w: a queue does not take the command %T", broker.ErrNotAllowed, cmd)
+	}
+	return reply, err
+}
+
+func settle(now time.Time, q *broker.Queue, settlements []command.Settlement) (errs []error) {
+	for i := range settlements {
+		if err := q.Settle(now, settlements[i].Token, settlements[i].Settlement); err != nil {
+			if errs == nil {
+				errs = make([]error, len(settlements))
+			}
+			errs[i] = err
+		}
+	}
+	return errs
+}
+
+// cancel withdraws a request. It jumps the inbox and does not wait for the
+// store, since "you took nothing" depends on no commit.
+func (a *queueActor) cancel(id command.ID) {
+	r, s := a.unanswered[id], a.state
+	canceled := &command.Reply{Err: command.ErrCanceled}
+	switch {
+	case r == nil:
+	case r.stage == queued:
+		a.finish(r, canceled)
+	case s == nil: // recovery is about to answer it
+	case r.receiver != nil && r.stream():
+		s.dismiss(r.receiver, command.ErrCanceled) // after the deliveries on their way
+	case r.receiver != nil:
+		s.remove(r.receiver)
+		a.finish(r, canceled)
+	case !r.stream() && giveBack(a.ns.clock.Now(), s.sideOf(r).host.Queue(), r.held):
+		a.finish(r, canceled)
+	}
+}
+
+// giveBack undoes the locks in a reply that nobody has seen yet. It reports
+// false if the reply holds none: a receive-and-delete cannot be undone, and so
+// must reach its caller.
+func giveBack(now time.Time, q *broker.Queue, reply *command.Reply) bool {
+	// These fail only for a lock that has expired, which has given itself back.
+	if reply.Session != nil {
+		_ = q.CloseSession(now, reply.Session.Token)
+		return true
+	}
+	if len(reply.Deliveries) == 0 || reply.Deliveries[0].LockToken == (broker.LockToken{}) {
+		return false
+	}
+	for i := range reply.Deliveries {
+		_ = q.Settle(now, reply.Deliveries[i].LockToken, broker.Settlement{Outcome: broker.Release})
+	}
+	return true
+}

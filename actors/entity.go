@@ -1,0 +1,153 @@
+package actors
+
+import (
+	"context"
+	"sync"
+	"sync/atomic"
+
+	"github.com/asynkron/protoactor-go/actor"
+	"golang.org/x/sync/semaphore"
+
+	"github.com/peeklock/peeklock/broker"
+	"github.com/peeklock/peeklock/internal/command"
+	"github.com/peeklock/peeklock/internal/journal"
+)
+
+// entity is the outside of a queue's actor: the part that any goroutine may touch.
+type entity struct {
+	ns     *Namespace
+	id     journal.EntityID
+	name   string
+	config broker.QueueConfig
+
+	room   *semaphore.Weighted
+	lastID atomic.Uint64
+
+	// A mailbox drops what reaches it after its actor has stopped, and the caller
+	// would wait for ever. So requests are sent under this lock, and none after
+	// the one message that tells the actor to stop.
+	gate   sync.RWMutex
+	pid    *actor.PID
+	closed error // if not nil, why no request is taken
+	silent bool  // nothing at all is sent any more
+
+	stopped  chan struct{}
+	hasCache atomic.Bool
+}
+
+// request is the local envelope around a command.
+type request struct {
+	id          command.ID
+	cmd         command.Command
+	deadLetters bool
+	reply       func(*command.Reply)
+
+	room, sharedRoom int64 // what it was admitted with
+
+	// The rest belongs to the actor.
+	stage       stage
+	receiver    *receiver      // while it stands in a line
+	held        *command.Reply // its reply, while that waits for the store
+	mayBeStored bool
+}
+
+type stage uint8
+
+const (
+	queued stage = iota
+	started
+	finished
+)
+
+func (r *request) stream() bool {
+	_, ok := r.cmd.(*command.Attach)
+	return ok
+}
+
+// port is the way to a queue or to its dead-letter queue.
+type port struct {
+	*entity
+	deadLetters bool
+}
+
+func (p port) newRequest(cmd command.Command, reply func(*command.Reply)) *request {
+	if reply == nil {
+		reply = func(*command.Reply) {}
+	}
+	return &request{id: command.ID(p.lastID.Add(1)), cmd: cmd, deadLetters: p.deadLetters, reply: reply}
+}
+
+func (p port) Submit(ctx context.Context, cmd command.Command, reply func(*command.Reply)) (command.ID, error) {
+	r := p.newRequest(cmd, reply)
+	if err := p.admit(ctx, r); err != nil {
+		return 0, err
+	}
+	if err := p.deliver(r); err != nil {
+		p.readmit(r)
+		return 0, err
+	}
+	return r.id, nil
+}
+
+func (p port) Post(cmd command.Command, reply func(*command.Reply)) {
+	r := p.newRequest(cmd, reply)
+	if err := p.deliver(r); err != nil {
+		r.reply(&command.Reply{Err: err})
+	}
+}
+
+func (p port) Cancel(id command.ID) { p.tell(cancelRequest(id)) }
+
+func (e *entity) deliver(r *request) error {
+	e.gate.RLock()
+	defer e.gate.RUnlock()
+	if e.closed == nil {
+		e.ns.system.Root.Send(e.pid, r)
+	}
+	return e.closed
+}
+
+// tell sends the actor a message that needs no answer.
+func (e *entity) tell(message any) {
+	e.gate.RLock()
+	defer e.gate.RUnlock()
+	if !e.silent {
+		e.ns.system.Root.Send(e.pid, message)
+	}
+}
+
+func (e *entity) start(s *state) {
+	a := &queueActor{entity: e, state: s, unanswered: map[command.ID]*request{}}
+	props := actor.PropsFromProducer(func() actor.Actor { return a }, actor.WithDispatcher(e.ns.errands))
+	e.gate.Lock() // an alarm may ring before Spawn has returned
+	defer e.gate.Unlock()
+	e.pid = e.ns.system.Root.Spawn(props)
+}
+
+// close has the actor finish the requests that it has, answer those who wait
+// with reason, and stop. It closes e.stopped when it has.
+func (e *entity) close(reason error) {
+	e.gate.Lock()
+	defer e.gate.Unlock()
+	if e.closed == nil {
+		e.closed = reason
+		e.ns.system.Root.Send(e.pid, stopActor{reason})
+	}
+}
+
+// silence reports whether this call was the one to end all sending.
+func (e *entity) silence() bool {
+	e.gate.Lock()
+	defer e.gate.Unlock()
+	was := e.silent
+	e.silent = true
+	return !was
+}
+
+func (e *entity) setHealth(cause error) {
+	if cause == nil {
+		e.ns.down.Delete(e)
+	} else {
+		e.ns.down.Store(e, cause)
+	}
+}

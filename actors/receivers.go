@@ -1,0 +1,227 @@
+package actors
+
+import (
+	"container/list"
+	"errors"
+	"fmt"
+	"time"
+
+	"github.com/peeklock/peeklock/broker"
+	"github.com/peeklock/peeklock/internal/command"
+)
+
+// Delivery is push by credit, and nothing polls. Whoever wants something stands
+// in a line: a blocked Receive, a blocked AcceptNextSession, or an AMQP link's
+// stream. When something is ready, the first in line gets it. A stream that has
+// credit left then goes to the back, so streams take turns.
+
+// maxReceivers bounds the waiting calls and open streams of one queue.
+const maxReceivers = 100_000
+
+type receiver struct {
+	*request
+	who          broker.Receiver
+	wantsSession bool
+
+	messages, maxMessages uint64 // what it has had, and may have
+	bytes, maxBytes       uint64
+
+	line  *line
+	in    *list.List // which of the line's two
+	place *list.Element
+}
+
+func (r *receiver) hasCredit() bool { return r.messages < r.maxMessages && r.bytes < r.maxBytes }
+
+// line is those who wait for one source: a queue, or an accepted session.
+type line struct {
+	hungry  list.List // with credit, next to be served first
+	resting list.List // streams without
+	session broker.LockToken
+	stirred bool
+}
+
+// join serves a new receiver, or has it wait. Those already in line have had
+// their chance at whatever is ready, so it takes nothing from them.
+func (a *queueActor) join(now time.Time, r *receiver, wait bool) {
+	s := a.state
+	err := s.sideOf(r.request).host.CheckReceiver(r.who)
+	if err == nil && !r.stream() {
+		if err = s.feed(now, r); err == nil {
+			return
+		}
+	}
+	switch {
+	case err != nil && (!wait || !nothingReady(err)):
+		s.answer(r.request, &command.Reply{Err: err})
+	case s.receivers >= maxReceivers:
+		err = fmt.Errorf("%w: %d receivers are waiting already: use fewer", broker.ErrServerBusy, maxReceivers)
+		s.answer(r.request, &command.Reply{Err: err})
+	default:
+		s.receivers++
+		r.receiver, r.line = r, s.lineFor(r)
+		r.stand()
+		a.readmit(r.request) // or idle receivers would keep the senders out
+	}
+}
+
+func nothingReady(err error) bool {
+	return errors.Is(err, broker.ErrNoMessage) || errors.Is(err, broker.ErrNoSession)
+}
+
+func (s *state) lineFor(r *receiver) *line {
+	token := r.who.Session
+	if token == (broker.LockToken{}) {
+		return &s.sideOf(r.request).line
+	}
+	if s.sessions[token] == nil {
+		s.sessions[token] = &line{session: token}
+	}
+	return s.sessions[token]
+}
+
+// stand puts a receiver at the back of the list that its credit calls for.
+func (r *receiver) stand() {
+	to := &r.line.resting
+	if r.hasCredit() {
+		to = &r.line.hungry
+	}
+	if r.in == to {
+		to.MoveToBack(r.place)
+		return
+	}
+	if r.in != nil {
+		r.in.Remove(r.place)
+	}
+	r.in, r.place = to, to.PushBack(r)
+}
+
+func (s *state) remove(r *receiver) {
+	r.in.Remove(r.place)
+	r.receiver = nil
+	s.receivers--
+}
+
+func (s *state) dismiss(r *receiver, why error) {
+	s.remove(r)
+	s.answer(r.request, &command.Reply{Err: why})
+}
+
+func (s *state) grant(r *receiver, c *command.Credit) {
+	had := r.hasCredit()
+	r.maxMessages, r.maxBytes = c.Messages, c.Bytes
+	if had != r.hasCredit() {
+		r.stand()
+	}
+	if r.line.session != (broker.LockToken{}) {
+		s.stir(r.line)
+	}
+	if c.Drain {
+		s.draining = append(s.draining, r)
+	}
+}
+
+// endDrains runs when serve has nothing more to hand out.
+func (s *state) endDrains() bool {
+	if len(s.draining) == 0 {
+		return false
+	}
+	for _, r := range s.draining {
+		if r.receiver != nil {
+			r.maxMessages = r.messages
+			r.stand()
+			s.answer(r.request, &command.Reply{Drained: true})
+			r.held = nil // later deliveries must follow this reply, not join it
+		}
+	}
+	s.draining = nil
+	return true
+}
+
+// serve gives one waiting receiver its turn, and reports whether any could be served.
+func (s *state) serve(now time.Time) bool {
+	return s.serveLine(now, &s.dead.line) || s.serveSessions(now) || s.serveLine(now, &s.main.line)
+}
+
+func (s *state) serveLine(now time.Time, l *line) bool {
+	if l.hungry.Len() == 0 {
+		return false
+	}
+	r := l.hungry.Front().Value.(*receiver)
+	switch err := s.feed(now, r); {
+	case nothingReady(err):
+		return false
+	case err != nil:
+		s.dismiss(r, err)
+	case r.stream():
+		r.stand()
+	default:
+		s.remove(r)
+	}
+	return true
+}
+
+// serveSessions looks only at sessions in which something has happened.
+func (s *state) serveSessions(now time.Time) bool {
+	for token, ok := s.main.host.TouchedSession(); ok; token, ok = s.main.host.TouchedSession() {
+		if l := s.sessions[token]; l != nil {
+			s.stir(l)
+		}
+	}
+	for len(s.stirred) > 0 {
+		l := s.stirred[0]
+		s.stirred[0], s.stirred, l.stirred = nil, s.stirred[1:], false
+		if err := s.main.host.CheckReceiver(broker.Receiver{Session: l.session}); err != nil {
+			s.closeLine(l, err)
+		} else if s.serveLine(now, l) {
+			s.stir(l)
+			return true
+		}
+	}
+	return false
+}
+
+func (s *state) stir(l *line) {
+	if !l.stirred {
+		l.stirred, s.stirred = true, append(s.stirred, l)
+	}
+}
+
+func (s *state) closeLine(l *line, why error) {
+	for _, receivers := range []*list.List{&l.hungry, &l.resting} {
+		for receivers.Len() > 0 {
+			s.dismiss(receivers.Front().Value.(*receiver), why)
+		}
+	}
+	delete(s.sessions, l.session)
+}
+
+// feed gives a receiver one turn: a session, one message for a stream, or all
+// that a waiting call asked for. It returns an error if it gave nothing.
+func (s *state) feed(now time.Time, r *receiver) error {
+	q := s.sideOf(r.request).host.Queue()
+	if r.wantsSession {
+		lock, err := q.AcceptNextSession(now)
+		if err == nil {
+			s.answer(r.request, &command.Reply{Session: &lock})
+		}
+		return err
+	}
+	for fed := false; ; fed = true {
+		d, err := q.Receive(now, r.who)
+		if err != nil && fed {
+			return nil
+		} else if err != nil {
+			return err
+		}
+		if r.held == nil { // a stream's deliveries share one reply for each step
+			s.answer(r.request, &command.Reply{})
+		}
+		r.held.Deliveries = append(r.held.Deliveries, d)
+		r.messages++
+		r.bytes += uint64(d.Size)
+		if r.stream() || !r.hasCredit() {
+			return nil
+		}
+	}
+}

@@ -1,0 +1,102 @@
+package actors
+
+import (
+	"time"
+
+	"github.com/peeklock/peeklock/broker"
+	"github.com/peeklock/peeklock/clockx"
+	"github.com/peeklock/peeklock/internal/command"
+	"github.com/peeklock/peeklock/internal/journal"
+)
+
+// After a panic or a failed commit, memory may say what the store does not.
+// The actor does not try to repair that. It drops its state, waits for the step
+// in flight, answers everyone who was relying on that state, and loads the
+// queue again, just as a restart would. Other queues do not notice.
+
+type recovery struct {
+	cause   error        // why there is no state
+	refuse  bool         // the last load failed too, so do not keep callers waiting
+	loading bool         // a load is running
+	timer   clockx.Timer // a load is waiting for its turn
+	last    time.Time    // when the last one began, in real time
+	retired bool         // the actor has stopped
+}
+
+// reloadPause keeps a fault that comes back at once from spinning.
+const reloadPause = 250 * time.Millisecond
+
+type (
+	reloadDue struct{}
+	reloaded  struct {
+		state *state
+		err   error
+	}
+)
+
+// load reads a queue from the store, but for its bodies.
+func (e *entity) load() (s *state, err error) {
+	s = &state{journal: journal.New(e.id), sessions: map[broker.LockToken]*line{}}
+	if s.main.host, err = broker.NewHost(e.config, s.journal); err != nil {
+		return nil, err
+	}
+	s.dead.host = s.main.host.DeadLetters()
+	if err := catching(func() error { return journal.Replay(e.ns.store, e.id, s.main.host) }); err != nil {
+		return nil, err
+	}
+	return s, nil
+}
+
+func (a *queueActor) fail(cause error) {
+	if a.state == nil {
+		return
+	}
+	a.ns.log.Error("a queue dropped its state and will reload", "queue", a.name, "cause", cause)
+	a.state, a.recovery.cause = nil, cause
+	a.setHealth(cause)
+	a.stopAlarm()
+	a.reportCache()
+}
+
+// recover is the actor's work while it has no state.
+func (a *queueActor) recover() {
+	rec := &a.recovery
+	if a.flight != nil || rec.retired {
+		return
+	}
+	refuse := rec.refuse || a.stopping != nil || a.ns.store.Err() != nil
+	if refuse || !rec.loading && rec.timer == nil {
+		for _, r := range a.unanswered {
+			if r.stage != queued || refuse {
+				a.finish(r, &command.Reply{Err: errAfter(r, rec.cause)})
+			}
+		}
+	}
+	if refuse {
+		a.inbox = nil
+	}
+	if rec.loading || rec.timer != nil || a.stopping != nil || a.ns.store.Err() != nil {
+		return
+	}
+
+	system := clockx.Real()
+	if due := rec.last.Add(reloadPause); system.Now().Before(due) {
+		rec.timer = system.At(due, func() { a.tell(reloadDue{}) })
+		return
+	}
+	rec.loading, rec.last = true, system.Now()
+	a.ns.errands.Schedule(func() {
+		s, err := a.load()
+		a.tell(reloaded{s, err})
+	})
+}
+
+func (a *queueActor) resume(m reloaded) {
+	rec := &a.recovery
+	if m.err != nil && !rec.refuse {
+		a.ns.log.Error("a queue cannot reload, and will keep trying", "queue", a.name, "cause", m.err)
+	}
+	a.state = m.state
+	rec.loading, rec.refuse, rec.cause = false, m.err != nil, m.err
+	a.setHealth(m.err)
+}

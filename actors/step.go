@@ -1,0 +1,135 @@
+package actors
+
+import (
+	"fmt"
+
+	"github.com/peeklock/peeklock/broker"
+	"github.com/peeklock/peeklock/internal/command"
+	"github.com/peeklock/peeklock/internal/journal"
+)
+
+// An actor has two steps at most. One is in flight: its reads and its commit
+// are with the store. The other is open, and collects changes and replies until
+// the first one lands. So an entity's changes commit in order, its replies
+// leave in order, and the slower the disk, the larger the batches.
+
+// answer is a reply that must wait for its step.
+type answer struct {
+	to    *request
+	reply *command.Reply
+}
+
+// flight is a step that is with the store. It comes back through the mailbox.
+type flight struct {
+	answers   []answer
+	err       error
+	attempted bool // the commit was tried, so after an error its outcome is unknown
+}
+
+// answer queues a reply behind every change made so far.
+func (s *state) answer(r *request, reply *command.Reply) {
+	r.held = reply
+	s.held = append(s.held, answer{r, reply})
+}
+
+// flush sends the open step on its way. No other may be in flight.
+func (a *queueActor) flush() {
+	s := a.state
+	answers := s.held
+	for _, ans := range answers {
+		if ans.to.stream() {
+			ans.to.held = nil // later deliveries belong to a later step
+		}
+	}
+	if s.journal.Pending() == 0 {
+		a.release(answers) // they depend on nothing that is not stored
+		clear(answers)
+		s.held = answers[:0]
+		return
+	}
+
+	s.held = nil
+	a.flight = &flight{answers: answers}
+	if step := s.journal.Cut(); step.HasReads() {
+		f := a.flight
+		a.ns.errands.Schedule(func() { a.read(f, step) })
+	} else {
+		a.commit(a.flight, step)
+	}
+}
+
+// read and commit run beside the actor, and touch only the flight and the step.
+
+func (e *entity) read(f *flight, step journal.Step) {
+	f.err = catching(func() error { return step.Read(e.ns.store) })
+	if f.err != nil || len(step.Ops) == 0 {
+		e.tell(f)
+		return
+	}
+	e.commit(f, step)
+}
+
+func (e *entity) commit(f *flight, step journal.Step) {
+	e.ns.committer.Submit(step.Ops, func(err error) {
+		f.err, f.attempted = err, true
+		e.tell(f)
+	})
+}
+
+// land takes the store's word on the step in flight.
+func (a *queueActor) land(f *flight) {
+	a.flight = nil
+	if f.attempted {
+		for _, ans := range f.answers {
+			ans.to.mayBeStored = !ans.to.stream()
+		}
+	}
+	if f.err != nil {
+		a.fail(f.err)
+		return
+	}
+	a.release(f.answers)
+	if a.state != nil {
+		a.state.journal.Committed()
+		a.trimCache()
+	}
+}
+
+func (a *queueActor) release(answers []answer) {
+	for _, ans := range answers {
+		if r := ans.to; r.stream() && ans.reply.Err == nil {
+			r.reply(ans.reply)
+		} else {
+			a.finish(r, ans.reply)
+		}
+	}
+}
+
+// finish gives a request its last reply, unless it has had one.
+func (a *queueActor) finish(r *request, reply *command.Reply) {
+	if r.stage == finished {
+		return
+	}
+	r.stage = finished
+	delete(a.unanswered, r.id)
+	a.readmit(r)
+	r.reply(reply)
+}
+
+// errAfter is what a request is told when the state that it ran in is dropped.
+func errAfter(r *request, cause error) error {
+	if r.mayBeStored {
+		return fmt.Errorf("%w: %w", broker.ErrOutcomeUnknown, cause)
+	}
+	return fmt.Errorf("%w: %w", broker.ErrUnavailable, cause)
+}
+
+// catching turns a panic in an errand into its error.
+func catching(f func() error) (err error) {
+	defer func() {
+		if p := recover(); p != nil {
+			err = fmt.Errorf("panic: %v", p)
+		}
+	}()
+	return f()
+}

@@ -1,0 +1,159 @@
+// Package command is the language of a queue's actor. The handles of package
+// actors speak it, and so do the protocol fronts, which cannot spare a
+// goroutine for each call. Commands and replies are plain data.
+package command
+
+import (
+	"time"
+
+	"github.com/peeklock/peeklock/broker"
+	"github.com/peeklock/peeklock/internal/journal"
+	"github.com/peeklock/peeklock/internal/payload"
+)
+
+// Command is a pointer to one of this package's command types. Once it is
+// submitted, it and everything that it refers to belong to the actor.
+type Command interface{ command() }
+
+type is struct{}
+
+func (is) command() {}
+
+// Send adds messages, all or none. The reply has Receipts.
+type Send struct {
+	is
+	Envelopes []payload.Envelope
+}
+
+// CancelScheduled deletes scheduled messages, all or none.
+type CancelScheduled struct {
+	is
+	Numbers []broker.SequenceNumber
+}
+
+// Receive asks for 1 to Max messages. The reply has Deliveries. If none is
+// ready it fails with broker.ErrNoMessage or, with Wait, joins the line.
+type Receive struct {
+	is
+	Receiver broker.Receiver
+	Max      int
+	Wait     bool
+}
+
+// ReceiveDeferred asks for deferred messages, all or none. The reply has Deliveries.
+type ReceiveDeferred struct {
+	is
+	Receiver broker.Receiver
+	Numbers  []broker.SequenceNumber
+}
+
+// Attach starts a stream: a receiver that is pushed messages while it has
+// [Credit], of which it starts with none. Unlike any other command it has many
+// replies, each with Deliveries or Drained, and then a last one with Err:
+// [ErrCanceled] after Port.Cancel, or else why the queue ended the stream.
+//
+// Deliveries may arrive until that last reply. Their locks outlive the stream,
+// so release those that cannot be passed on.
+type Attach struct {
+	is
+	Receiver broker.Receiver
+}
+
+// Credit lets a stream have messages until, counted from its start, it has had
+// Messages of them or at least Bytes of their sizes. Totals, unlike increments,
+// can be repeated or lowered without a race with deliveries on their way.
+// Credit for a stream that has ended is no error.
+type Credit struct {
+	is
+	Stream          ID
+	Messages, Bytes uint64
+
+	// Drain takes away what credit is left once the ready messages are handed
+	// out. The stream is then told Drained, after those deliveries.
+	Drain bool
+}
+
+// Peek shows messages without locking them. The reply has Deliveries.
+type Peek struct {
+	is
+	From    broker.SequenceNumber
+	Limit   int
+	Session *broker.SessionID // nil for the whole queue
+}
+
+// Settle ends deliveries, in order and each on its own. The reply has Errs.
+type Settle struct {
+	is
+	Settlements []Settlement
+}
+
+// Settlement is one item of a [Settle].
+type Settlement struct {
+	Token broker.LockToken
+	broker.Settlement
+}
+
+// RenewLock renews message locks in order, and stops at the first that is lost.
+// The reply has LockedUntil.
+type RenewLock struct {
+	is
+	Tokens   []broker.LockToken
+	Duration time.Duration // zero for the queue's own
+}
+
+// AcceptSession locks the named session. The reply has Session.
+type AcceptSession struct {
+	is
+	Session broker.SessionID
+}
+
+// AcceptNextSession locks a session that has a message ready. The reply has
+// Session. If there is none it fails with broker.ErrNoSession or, with Wait, joins the line.
+type AcceptNextSession struct {
+	is
+	Wait bool
+}
+
+// RenewSessionLock renews a session lock. The reply has one LockedUntil.
+type RenewSessionLock struct {
+	is
+	Token    broker.LockToken
+	Duration time.Duration // zero for the queue's own
+}
+
+// GetSessionState reads a session's state. The reply has State.
+type GetSessionState struct {
+	is
+	Token broker.LockToken
+}
+
+// SetSessionState stores a session's state, or clears it if State is empty.
+type SetSessionState struct {
+	is
+	Token broker.LockToken
+	State []byte
+}
+
+// CloseSession frees a session, and ends its streams with broker.ErrSessionLockLost.
+type CloseSession struct {
+	is
+	Token    broker.LockToken
+	Vanished bool // the holder did not say goodbye: its unsettled deliveries have failed
+}
+
+// Stats counts messages. The reply has Stats.
+type Stats struct{ is }
+
+// Reply answers a command. If Err is set, nothing else is.
+type Reply struct {
+	Err error
+
+	Receipts    []broker.Receipt
+	Deliveries  []broker.Delivery
+	Drained     bool
+	Errs        []error // one for each settlement, or nil if all succeeded
+	LockedUntil []time.Time
+	Session     *broker.SessionLock
+	State       journal.Blob
+	Stats       *broker.Stats
+}

@@ -1,0 +1,111 @@
+package storage
+
+import "sync"
+
+// Committer takes groups of changes from any number of goroutines and commits
+// together all that arrived during the previous commit. A lone change goes at
+// once; under load one sync serves everybody.
+//
+// It needs no bound of its own: each actor has one group here at a time.
+type Committer struct {
+	store Store
+	stamp func() Op
+
+	mu      sync.Mutex
+	waiting []group
+	closed  bool
+
+	wake    chan struct{}
+	stopped chan struct{}
+}
+
+type group struct {
+	ops  []Op
+	done func(error)
+}
+
+// maxBatchBytes ends a batch early, since a store holds a copy of all of it.
+const maxBatchBytes = 8 << 20
+
+// NewCommitter starts a committer that adds stamp's operation to every batch.
+func NewCommitter(s Store, stamp func() Op) *Committer {
+	c := &Committer{store: s, stamp: stamp, wake: make(chan struct{}, 1), stopped: make(chan struct{})}
+	go c.run()
+	return c
+}
+
+// Submit commits ops atomically, after all submitted earlier, and then calls
+// done, which must not block. After an error they may or may not be stored.
+func (c *Committer) Submit(ops []Op, done func(error)) {
+	c.mu.Lock()
+	closed := c.closed
+	if !closed {
+		c.waiting = append(c.waiting, group{ops, done})
+	}
+	c.mu.Unlock()
+	if closed {
+		done(ErrClosed)
+		return
+	}
+	c.nudge()
+}
+
+// Commit is Submit for a caller that can wait.
+func (c *Committer) Commit(ops ...Op) error {
+	result := make(chan error, 1)
+	c.Submit(ops, func(err error) { result <- err })
+	return <-result
+}
+
+// Close returns once everything submitted has been answered.
+func (c *Committer) Close() {
+	c.mu.Lock()
+	c.closed = true
+	c.mu.Unlock()
+	c.nudge()
+	<-c.stopped
+}
+
+func (c *Committer) nudge() {
+	select {
+	case c.wake <- struct{}{}:
+	default:
+	}
+}
+
+func (c *Committer) run() {
+	defer close(c.stopped)
+	var taken []group
+	for range c.wake {
+		c.mu.Lock()
+		taken, c.waiting = c.waiting, taken[:0]
+		closed := c.closed
+		c.mu.Unlock()
+
+		for rest := taken; len(rest) > 0; {
+			rest = rest[c.commitSome(rest):]
+		}
+		clear(taken)
+		if closed {
+			return
+		}
+	}
+}
+
+// commitSome commits one batch from the front of groups, and returns how many it took.
+func (c *Committer) commitSome(groups []group) int {
+	batch := make([][]Op, 0, len(groups)+1)
+	for size := 0; len(batch) < len(groups) && size < maxBatchBytes; {
+		ops := groups[len(batch)].ops
+		for i := range ops {
+			size += len(ops[i].Key) + len(ops[i].Value)
+		}
+		batch = append(batch, ops)
+	}
+	n := len(batch)
+	err := c.store.Commit(append(batch, []Op{c.stamp()})...)
+	for _, g := range groups[:n] {
+		g.done(err)
+	}
+	return n
+}

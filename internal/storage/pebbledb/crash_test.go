@@ -9,6 +9,7 @@ import (
 	"strings"
 	"syscall"
 	"testing"
+	"testing/synctest"
 
 	"github.com/cockroachdb/pebble/v2/vfs"
 
@@ -185,6 +186,45 @@ func TestAFaultInOneKindOfFileFailsTheStore(t *testing.T) {
 				must(t, h.live(fs, rng, 1))
 			})
 		}
+	}
+}
+
+// stuckTables lets flushes write tables, but holds whoever would read one.
+type stuckTables struct {
+	vfs.FS
+	released chan struct{}
+	err      error // what readers then meet
+}
+
+func (fs *stuckTables) Open(path string, opts ...vfs.OpenOption) (vfs.File, error) {
+	if strings.HasSuffix(path, ".sst") {
+		if <-fs.released; fs.err != nil {
+			return nil, fs.err
+		}
+	}
+	return fs.FS.Open(path, opts...)
+}
+
+func TestAWriterWaitsForCompactionsUntilTheyResumeOrFail(t *testing.T) {
+	for _, outcome := range []error{nil, syscall.EIO} {
+		synctest.Test(t, func(t *testing.T) {
+			fs := &stuckTables{FS: vfs.NewMem(), released: make(chan struct{}), err: outcome}
+			s := mustOpen(t, testDir, small(fs))
+			done := make(chan error, 1)
+			go func() {
+				var err error
+				for i := 0; i < 4*maxSublevels && err == nil; i++ {
+					err = s.Commit([]storage.Op{storagetest.Put("a", strings.Repeat("x", 20<<10))})
+				}
+				done <- err
+			}()
+			if synctest.Wait(); len(done) > 0 {
+				t.Error("the writer was not held back")
+			}
+			close(fs.released)
+			wantErr(t, <-done, outcome)
+			wantErr(t, s.Close(), outcome)
+		})
 	}
 }
 

@@ -18,6 +18,7 @@ import (
 	"github.com/cockroachdb/pebble/v2/vfs"
 	"go.uber.org/goleak"
 
+	"github.com/peeklock/peeklock/clockx"
 	"github.com/peeklock/peeklock/internal/storage"
 	"github.com/peeklock/peeklock/internal/storage/storagetest"
 )
@@ -230,4 +231,24 @@ func TestAnOversizedCommitIsRefusedAndHarmless(t *testing.T) {
 	}
 	wantMention(t, s.Commit(ops), "over the limit")
 	wantContents(t, s, storagetest.Model{})
+}
+
+func TestGetOfAnAbsentKeyDoesNotWalkOverDeletedOnes(t *testing.T) {
+	s := mustOpen(t, testDir, Options{FS: vfs.NewMem(), Clock: clockx.NewMock()})
+	var ops []storage.Op
+	for i := range 20_000 {
+		ops = append(ops, storagetest.Delete(fmt.Sprintf("%05d%0100d", i, i)))
+	}
+	must(t, s.Commit([]storage.Op{storagetest.Put(string(ops[len(ops)-1].Key), "")}))
+	_, err := s.Snapshot() // keeps compactions from dropping the deletes
+	must(t, err)
+	must(t, s.Commit(ops))
+	must(t, s.engine.db.Flush())
+
+	before := s.engine.db.Metrics().BlockCache.Count
+	_, err = s.Get(ops[0].Key, ops[1].Key)
+	must(t, err)
+	if blocks := s.engine.db.Metrics().BlockCache.Count - before; blocks > 20 {
+		t.Fatalf("read %d blocks for two keys", blocks)
+	}
 }

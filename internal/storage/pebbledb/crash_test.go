@@ -93,6 +93,23 @@ func TestPowerCutAtEveryCallOfCreationAndRecovery(t *testing.T) {
 	}
 }
 
+func TestPowerCutWhileTheManifestIsReplaced(t *testing.T) {
+	fs, h, rng := faultfs.New(), newHistory(), seeded(1)
+	must(t, h.live(fs, rng, 2))
+	marked := false
+	fs.FailAt(1, func(op faultfs.Op, path string) error {
+		if marked {
+			return faultfs.ErrPowerCut
+		}
+		marked = op == faultfs.Create && strings.Contains(path, "marker.manifest")
+		return nil
+	})
+	wantErr(t, h.live(fs, rng, 0), faultfs.ErrPowerCut)
+	for range 40 {
+		must(t, h.live(fs.Reboot(50, rng), rng, 0))
+	}
+}
+
 func TestRepeatedPowerCuts(t *testing.T) {
 	for seed := range *crashSeeds {
 		t.Run(fmt.Sprint("seed ", seed), func(t *testing.T) {

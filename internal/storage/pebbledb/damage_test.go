@@ -131,8 +131,7 @@ func TestDeletingTheFloorAcceptsALostTail(t *testing.T) {
 	must(t, s.Commit([]storage.Op{storagetest.Put("b", "the newest")}))
 	must(t, s.Close())
 	all := readFiles(t, fs, testDir)
-	log := all["000002.log"]
-	all["000002.log"] = log[:bytes.Index(log, []byte("the newest"))]
+	all["000002.log"], _, _ = bytes.Cut(all["000002.log"], []byte("the newest"))
 
 	_, err := Open(testDir, small(all.mount(t)))
 	wantMention(t, err, "only 1 of 2 commits", "delete the file "+floorName)

@@ -14,6 +14,7 @@ type Catalog struct {
 	Fresh    bool      // the store is empty, and wants FormatOp
 	LastTime time.Time // the broker's time at the last commit; zero if there was none
 	LastID   EntityID
+	RootKey string // the generated one; empty if none was ever needed
 	Entities []Entity
 }
 
@@ -47,6 +48,7 @@ var (
 	formatKey = metaKey("format")
 	clockKey  = metaKey("clock")
 	lastIDKey = metaKey("last-entity")
+	rootKeyKey = metaKey("root-key")
 )
 
 // FormatOp marks a fresh store as ours.
@@ -54,6 +56,9 @@ func FormatOp() storage.Op { return put(formatKey, appendInt(nil, storage.Format
 
 // ClockOp records the broker's time.
 func ClockOp(now time.Time) storage.Op { return put(clockKey, appendInt(nil, now.UnixMicro())) }
+
+// RootKeyOp records a generated root key.
+func RootKeyOp(secret string) storage.Op { return put(rootKeyKey, []byte(secret)) }
 
 // CreateOps adds an entity, whose id is the highest yet.
 func CreateOps(e Entity) ([]storage.Op, error) {
@@ -71,7 +76,7 @@ func DeleteOps(id EntityID, name string) []storage.Op {
 
 // ReadCatalog reads a store's catalog, and refuses a store of a newer format.
 func ReadCatalog(from storage.Reader) (Catalog, error) {
-	keys := [][]byte{clockKey, formatKey, lastIDKey}
+	keys := [][]byte{clockKey, formatKey, lastIDKey, rootKeyKey}
 	values, err := from.Get(keys...)
 	if err != nil {
 		return Catalog{}, err
@@ -86,13 +91,13 @@ func ReadCatalog(from storage.Reader) (Catalog, error) {
 		return Catalog{}, fmt.Errorf("the store has format version %d and this release reads up to %d: use a newer Peeklock",
 			readInt(format), storage.FormatVersion)
 	}
-	for i, value := range values {
+	for i, value := range values[:3] {
 		if value != nil && len(value) != 8 {
 			return Catalog{}, corrupt(keys[i], errMalformed)
 		}
 	}
 
-	var c Catalog
+	c := Catalog{RootKey: string(values[3])}
 	if clock != nil {
 		c.LastTime = time.UnixMicro(readInt(clock))
 	}

@@ -1,0 +1,142 @@
+package consumers
+
+import (
+	"context"
+	"errors"
+	"sync"
+	"time"
+
+	"github.com/peeklock/peeklock/actors"
+	"github.com/peeklock/peeklock/broker"
+)
+
+// Session is the session of the message that a session pool's handler was given.
+// Its state is stored at once, apart from the message's settlement: a handler
+// that sets it and then fails will see it on the next delivery.
+type Session struct{ accepted *actors.Session }
+
+type sessionKey struct{}
+
+// SessionOf returns the session behind a handler's context, or nil outside a session pool.
+func SessionOf(ctx context.Context) *Session {
+	s, _ := ctx.Value(sessionKey{}).(*Session)
+	return s
+}
+
+var errNoSession = invalid("Session", "this context has none: run the handler in a pool from NewSessionPool")
+
+// State returns what was last stored with the session, or nil.
+func (s *Session) State(ctx context.Context) ([]byte, error) {
+	if s == nil {
+		return nil, errNoSession
+	}
+	return s.accepted.State(ctx)
+}
+
+// SetState stores state with the session. An empty one clears it.
+func (s *Session) SetState(ctx context.Context, state []byte) error {
+	if s == nil {
+		return errNoSession
+	}
+	return s.accepted.SetState(ctx, state)
+}
+
+func (r *run) serveSessions() {
+	var workers sync.WaitGroup
+	for range r.config.Concurrency {
+		workers.Go(func() {
+			for r.taking.Err() == nil {
+				var session *actors.Session
+				r.persist(func() (err error) {
+					session, err = r.queue.AcceptNextSession(r.taking)
+					return err
+				})
+				for session != nil {
+					session = r.serve(session)
+				}
+			}
+		})
+	}
+	workers.Wait()
+}
+
+// serve handles an accepted session's messages, and closes it. It returns the
+// next session to serve, if it has accepted one.
+func (r *run) serve(session *actors.Session) *actors.Session {
+	v := &visit{run: r, session: session}
+	v.lease = r.keep(session.LockedUntil(), r.faults.Load(), broker.ErrSessionLockLost, func(ctx context.Context) (time.Time, error) {
+		return session.RenewLock(ctx, 0)
+	})
+	// Closing releases what was prefetched, in order and with no delivery counted.
+	defer r.conclude(session.Close)
+	defer v.lease.end()
+
+	for v.takeTurn() {
+		// Asked for after the close, the next session could be this one again.
+		next, err := r.queue.TryAcceptNextSession(r.taking)
+		if err == nil {
+			return next
+		}
+		if !errors.Is(err, broker.ErrNoSession) {
+			r.absorbUnlessStopped(err)
+			break
+		}
+	}
+	return nil
+}
+
+// visit is one worker's hold on one session.
+type visit struct {
+	*run
+	session *actors.Session
+	lease   *lease
+	line    []*broker.ReceivedMessage // received, and seen by no handler
+
+	// A session lock that expires counts a delivery for every message under it. So
+	// nothing is prefetched until one message is through: one that killed its last
+	// consumer comes first, and this time it takes no others down with it.
+	proven bool
+}
+
+// takeTurn reports whether the session used its whole turn and may have another.
+func (v *visit) takeTurn() bool {
+	for left := v.config.MessagesPerTurn; left > 0; left-- {
+		if len(v.line) == 0 && !v.receive(left) || v.admit(v.lease) != nil || !v.handleFirst() {
+			return false
+		}
+		v.proven = true
+	}
+	return true
+}
+
+func (v *visit) receive(limit int) bool {
+	options := actors.ReceiveOptions{Max: 1, NoWait: true}
+	if v.proven {
+		options.Max = min(1+v.config.Prefetch, limit)
+	}
+	var err error
+	if v.line, err = v.session.ReceiveBatch(v.taking, options); err != nil && !errors.Is(err, broker.ErrNoMessage) {
+		v.absorbUnlessStopped(err)
+		pause(v.taking, len(faultBackoff)/2) // or a message that cannot be read would spin the worker
+	}
+	return err == nil
+}
+
+// handleFirst reports whether the session may go on. After a failure it may
+// not: the later messages must go back, to wait behind the retry.
+func (v *visit) handleFirst() bool {
+	message := v.line[0]
+	v.line = v.line[1:]
+	result := v.start(context.WithValue(v.lease.ctx, sessionKey{}, &Session{v.session}), v.lease, message)
+	select {
+	case failure := <-result:
+		v.lease.limitTo(time.Time{})
+		return v.settle(&v.session.Receiver, message, failure) && !v.lease.hasLapsed()
+	case <-v.lease.lapsed:
+	case <-v.taking.Done():
+	}
+	// The lock may now expire under this handler, and must not count against the others.
+	v.release(&v.session.Receiver, v.line...)
+	v.settle(&v.session.Receiver, message, <-result)
+	return false
+}

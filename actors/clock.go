@@ -37,15 +37,21 @@ func (c *steadyClock) Now() time.Time {
 	defer c.mu.Unlock()
 	reading := c.base.Now()
 	wall := reading.Round(0)
-	elapsed := max(reading.Sub(c.reading), 0)
-	if step := wall.Sub(c.reading.Round(0)) - elapsed; step.Abs() >= minStep {
-		c.lead = max(c.lead-step, 0)
-	}
+	c.lead = leadAfter(c.lead, wall.Sub(c.reading.Round(0)), reading.Sub(c.reading))
 	c.reading = reading
 	if now := wall.Add(c.lead); now.After(c.last) {
 		c.last = now
 	}
 	return c.last
+}
+
+// leadAfter returns the lead once the wall clock has moved by one duration while
+// the monotonic clock, which nobody can set, has moved by another.
+func leadAfter(lead, wall, monotonic time.Duration) time.Duration {
+	if step := wall - max(monotonic, 0); step.Abs() >= minStep {
+		return max(lead-step, 0)
+	}
+	return lead
 }
 
 func (c *steadyClock) At(t time.Time, f func()) clockx.Timer {

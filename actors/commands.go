@@ -120,19 +120,18 @@ func (a *queueActor) cancel(id command.ID) {
 }
 
 // giveBack undoes the locks in a reply that nobody has seen yet. It reports
-// false if the reply holds none: a receive-and-delete cannot be undone, and so
-// must reach its caller.
+// false if the reply must reach its caller instead: a receive-and-delete cannot
+// be undone, and neither can the delivery that an expired lock has counted.
 func giveBack(now time.Time, q *broker.Queue, reply *command.Reply) bool {
-	// These fail only for a lock that has expired, which has given itself back.
 	if reply.Session != nil {
-		_ = q.CloseSession(now, reply.Session.Token)
+		_ = q.CloseSession(now, reply.Session.Token) // fails only if it has freed itself
 		return true
 	}
-	if len(reply.Deliveries) == 0 || reply.Deliveries[0].LockToken == (broker.LockToken{}) {
-		return false
-	}
+	// A reply's locks end together, so either the first of these fails or none does.
 	for i := range reply.Deliveries {
-		_ = q.Settle(now, reply.Deliveries[i].LockToken, broker.Settlement{Outcome: broker.Release})
+		if q.Settle(now, reply.Deliveries[i].LockToken, broker.Settlement{Outcome: broker.Release}) != nil {
+			return false
+		}
 	}
-	return true
+	return len(reply.Deliveries) > 0
 }

@@ -1,0 +1,78 @@
+package servicebus
+
+import (
+	"net/http"
+	"strings"
+
+	"github.com/peeklock/peeklock/clockx"
+	"github.com/peeklock/peeklock/internal/amqp"
+	"github.com/peeklock/peeklock/internal/amqp/codec"
+	"github.com/peeklock/peeklock/internal/auth"
+)
+
+// A client proves who it is in one of two ways. The SDKs pass SASL as nobody,
+// and then put signed tokens on the $cbs node. A plain AMQP client gives a key
+// in SASL PLAIN. Until one of these succeeds, the engine's small limits apply.
+
+const (
+	saslPlain       codec.Symbol = "PLAIN"
+	maxTokenRequest              = 32 << 10
+)
+
+// Authenticate implements amqp.Handler.
+func (c *connection) Authenticate(mechanism codec.Symbol, response []byte) bool {
+	if mechanism != saslPlain {
+		return true
+	}
+	_, credentials, _ := strings.Cut(string(response), "\x00") // after the authorization id
+	name, secret, _ := strings.Cut(credentials, "\x00")
+	grant, err := c.keys.Login(name, secret)
+	if err != nil {
+		c.log.Info("a SASL PLAIN login was refused", "cause", err)
+		return false
+	}
+	return c.admit(grant) == nil
+}
+
+func (c *connection) admit(grant auth.Grant) error {
+	err := c.access.add(grant)
+	if err == nil {
+		c.engine.Trust()
+	}
+	return err
+}
+
+// serveCBS runs on the reader, so the token is in force for the very next frame.
+func (c *connection) serveCBS(q *request) {
+	if err := c.putToken(q); err != nil {
+		c.log.Debug("a token was refused", "cause", err)
+		f := explain(err, q.node.path)
+		q.reply(codec.Map{
+			{Key: "status-code", Value: f.status},
+			{Key: "status-description", Value: f.Description},
+			{Key: "error-condition", Value: f.Condition},
+		}, nil)
+		return
+	}
+	q.reply(codec.Map{{Key: "status-code", Value: int32(http.StatusAccepted)}, {Key: "status-description", Value: "Accepted"}}, nil)
+}
+
+// putToken goes by the token's own text. The request's type and expiration are
+// unsigned, and each SDK writes them differently.
+func (c *connection) putToken(q *request) error {
+	if operation := q.property("operation"); operation != "put-token" {
+		return errNotImplemented("The $cbs operation %.100q", operation)
+	}
+	token, ok := q.body.(string)
+	if !ok {
+		return errArgument("The body of put-token must be the token, as a string.")
+	}
+	grant, err := c.keys.Verify(token, clockx.Real().Now())
+	if err != nil {
+		return amqp.Errorf(amqp.UnauthorizedAccess, "Unauthorized access: %v.", err)
+	}
+	if audience := auth.PathOf(q.property("name")); !grant.Covers(audience) {
+		return amqp.Errorf(amqp.UnauthorizedAccess, "Unauthorized access: the token is for '%.300s', which does not cover '%.300s'.", grant.Path, audience)
+	}
+	return c.admit(grant)
+}

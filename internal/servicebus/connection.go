@@ -1,0 +1,227 @@
+package servicebus
+
+import (
+	"log/slog"
+	"runtime/debug"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"golang.org/x/sync/semaphore"
+
+	"github.com/peeklock/peeklock/clockx"
+	"github.com/peeklock/peeklock/internal/amqp"
+	"github.com/peeklock/peeklock/internal/auth"
+	"github.com/peeklock/peeklock/internal/command"
+)
+
+// maxPosted is how many credits and settlements the queues may owe an answer
+// before the connection stops reading.
+const maxPosted = 1024
+
+// connection is the amqp.Handler of one client. It passes each event to the
+// link's Value: a sender, a receiver, a requestLink or a replyLink, each named
+// as the client sees it. A refused link has none.
+type connection struct {
+	*Front
+	engine *amqp.Conn
+	log    *slog.Logger
+
+	access   access
+	sessions heldSessions
+
+	work      sync.WaitGroup // goroutines and streams
+	dismissed atomic.Bool    // we are closing it, through no fault of the client's
+	receivers atomic.Int64
+	posted    atomic.Int64
+	caughtUp  chan struct{} // posted has fallen below its bound
+
+	requestRoom, replyRoom *semaphore.Weighted
+
+	// These are the reader's alone.
+	settling   []*receiver             // those with a batch of settlements
+	replyLinks map[string][]*replyLink // by their node's path
+}
+
+func newConnection(f *Front, engine *amqp.Conn, log *slog.Logger) *connection {
+	return &connection{
+		Front: f, engine: engine, log: log,
+		caughtUp:    make(chan struct{}, 1),
+		requestRoom: semaphore.NewWeighted(requestRoom),
+		replyRoom:   semaphore.NewWeighted(replyRoom),
+		replyLinks:  map[string][]*replyLink{},
+	}
+}
+
+// Attach implements amqp.Handler.
+func (c *connection) Attach(l *amqp.Link) {
+	c.postSettlements()
+	if err := c.attach(l); err != nil {
+		c.log.Debug("a link was refused", "cause", err)
+		l.Refuse(explain(err, l.Address()).Error)
+	}
+}
+
+func (c *connection) attach(l *amqp.Link) error {
+	if err := checkSupported(l.Request); err != nil {
+		return err
+	}
+	node, err := parseAddress(l.Address())
+	if err != nil {
+		return err
+	}
+	if node.kind == cbsNode {
+		c.attachRPC(l, node, maxTokenRequest)
+		return nil
+	}
+
+	// Access comes first, so that a stranger cannot learn which queues exist.
+	need := claim{node.path, auth.Send}
+	if node.kind == managementNode {
+		need.anyOf = auth.Send | auth.Listen // each operation asks for its own
+	} else if l.Sending() {
+		need.anyOf = auth.Listen
+	}
+	if err := c.access.check(need); err != nil {
+		return err
+	}
+	queue, err := node.find(c.namespace)
+	if err != nil {
+		return err
+	}
+	switch {
+	case node.kind == managementNode:
+		c.attachRPC(l, node, maxManagementRequest(queue))
+	case l.Sending():
+		err = c.attachReceiver(l, queue)
+	default:
+		c.attachSender(l, queue)
+	}
+	if err == nil {
+		c.access.watch(l, need)
+	}
+	return err
+}
+
+// checkSupported refuses a link that would otherwise seem to do what it asks.
+func checkSupported(a *amqp.Attach) error {
+	if via, _ := a.Properties.Get("com.microsoft:transfer-destination-address"); via != nil {
+		return errNotImplemented("Sending through another entity (send-via)")
+	}
+	switch source, target := a.Source, a.Target; {
+	case target != nil && target.Coordinator:
+		return errTransactions
+	case source != nil && source.Dynamic, target != nil && target.Dynamic:
+		return errNotImplemented("A dynamic node")
+	case a.Role == amqp.Receiver && source != nil && source.DistributionMode == "copy":
+		return errNotImplemented("Browsing through a link (distribution-mode copy)")
+	}
+	return nil
+}
+
+// Message implements amqp.Handler.
+func (c *connection) Message(l *amqp.Link, m amqp.Message) {
+	switch end := l.Value.(type) {
+	case *sender:
+		end.send(m)
+	case *requestLink:
+		c.postSettlements()
+		end.take(m)
+	}
+}
+
+// Credit implements amqp.Handler.
+func (c *connection) Credit(l *amqp.Link, credit amqp.Credit) {
+	switch end := l.Value.(type) {
+	case *receiver:
+		c.postSettlements() // a message abandoned before this flow is the next one served
+		end.takeCredit(credit)
+	case *replyLink:
+		if credit.Drain {
+			l.FinishDrain(credit.Limit)
+		}
+	}
+}
+
+// Settlement implements amqp.Handler.
+func (c *connection) Settlement(l *amqp.Link, s amqp.Settlement) {
+	if r, ok := l.Value.(*receiver); ok {
+		r.settle(s)
+	} else if !s.Settled {
+		l.Settle(s.ID, amqp.State{Kind: amqp.Accepted})
+	}
+}
+
+// Written implements amqp.Handler.
+func (c *connection) Written(l *amqp.Link, n int) {
+	switch end := l.Value.(type) {
+	case *receiver:
+		end.written(n)
+	case *replyLink:
+		end.written(n)
+	}
+}
+
+// Detached implements amqp.Handler.
+func (c *connection) Detached(l *amqp.Link, e amqp.Ending) {
+	c.access.forget(l)
+	switch end := l.Value.(type) {
+	case *receiver:
+		c.postSettlements() // while its session is still held
+		end.end(!e.Orderly && !c.dismissed.Load())
+	case *replyLink:
+		c.dropReplyLink(end)
+	}
+}
+
+// Flush implements amqp.Handler. It comes before every read, so this is where a
+// client that is faster than its queues is held back.
+func (c *connection) Flush() {
+	c.postSettlements()
+	for c.posted.Load() >= maxPosted {
+		select {
+		case <-c.caughtUp:
+		case <-c.engine.Context().Done():
+			return
+		}
+	}
+}
+
+// post gives a queue a command without waiting for room, so that a flood of
+// sends cannot hold up the receivers that would end it. reply may be nil.
+func (c *connection) post(port command.Port, cmd command.Command, reply func(*command.Reply)) {
+	c.posted.Add(1)
+	port.Post(cmd, func(r *command.Reply) {
+		if reply != nil {
+			reply(r)
+		}
+		if c.posted.Add(-1) == maxPosted-1 {
+			select {
+			case c.caughtUp <- struct{}{}:
+			default:
+			}
+		}
+	})
+}
+
+// spawn runs f beside the reader. Its panic ends this connection alone.
+func (c *connection) spawn(f func()) {
+	c.work.Go(func() {
+		defer func() {
+			if p := recover(); p != nil {
+				c.log.Error("an AMQP request panicked", "cause", p, "stack", string(debug.Stack()))
+				c.engine.Close(amqp.Errorf(amqp.InternalError, "The server failed. See its log."))
+			}
+		}()
+		f()
+	})
+}
+
+// clockLead is how far the broker's clock is ahead of the clients'. They compare
+// our times with their own clocks, so every time is translated at the wire.
+type clockLead time.Duration
+
+func (f *Front) lead() clockLead { return clockLead(clockx.Offset(f.namespace.Clock())) }
+
+func (l clockLead) toWire(t time.Time) time.Time   { return t.Add(-time.Duration(l)) }
+func (l clockLead) fromWire(t time.Time) time.Time { return t.Add(time.Duration(l)) }

@@ -1,0 +1,210 @@
+package servicebus
+
+import (
+	"cmp"
+	"fmt"
+	"math"
+	"slices"
+	"time"
+
+	"github.com/peeklock/peeklock/actors"
+	"github.com/peeklock/peeklock/broker"
+	"github.com/peeklock/peeklock/internal/amqp/codec"
+	"github.com/peeklock/peeklock/internal/command"
+	"github.com/peeklock/peeklock/internal/payload"
+)
+
+// The management operations. In their replies an array and a list are not the
+// same thing to the SDKs: numbers and times go in arrays, messages in lists.
+
+func (o *operation) schedule() (codec.Map, error) {
+	messages := required(o.args, "messages", encodedMessages)
+	if o.args.err != nil {
+		return nil, o.args.err
+	}
+	envelopes := make([]payload.Envelope, len(messages))
+	for i, message := range messages {
+		var err error
+		if envelopes[i], err = o.conn.envelope(message); err != nil {
+			return nil, errUndecodable(fmt.Sprintf("Message %d of the request", i+1), err)
+		}
+	}
+	reply, err := o.call(&command.Send{Envelopes: envelopes})
+	if err != nil {
+		return nil, err
+	}
+	numbers := make([]int64, len(reply.Receipts))
+	for i, receipt := range reply.Receipts {
+		numbers[i] = int64(receipt.SequenceNumber)
+	}
+	return codec.Map{{Key: "sequence-numbers", Value: codec.ArrayOf(numbers...)}}, nil
+}
+
+func (o *operation) cancelScheduled() (codec.Map, error) {
+	_, err := o.call(&command.CancelScheduled{Numbers: required(o.args, "sequence-numbers", sequenceNumbers)})
+	return nil, err
+}
+
+func (o *operation) peek() (codec.Map, error) {
+	cmd := &command.Peek{
+		From:  broker.SequenceNumber(required(o.args, "from-sequence-number", anInteger)),
+		Limit: int(min(required(o.args, "message-count", anInteger), math.MaxInt32)),
+	}
+	// A peek locks nothing, so it may name a session that it does not hold.
+	if id, given := optional(o.args, "session-id", aString); given {
+		cmd.Session = new(broker.SessionID(id))
+	} else if lock, err := o.session(); err == nil {
+		cmd.Session = &lock.ID
+	}
+	omitBody, _ := optional(o.args, "omit-message-body", aBool)
+	reply, err := o.fetch(cmd, cmd.Limit)
+	if err != nil {
+		return nil, err
+	}
+	if len(reply.Deliveries) == 0 {
+		return nil, errNoContent
+	}
+	return o.messages(reply.Deliveries, omitBody)
+}
+
+func (o *operation) receiveDeferred() (codec.Map, error) {
+	cmd := &command.ReceiveDeferred{Numbers: required(o.args, "sequence-numbers", sequenceNumbers)}
+	switch mode := required(o.args, "receiver-settle-mode", anInteger); mode {
+	case 0:
+		cmd.Receiver.Mode = broker.ReceiveAndDelete
+	case 1:
+		cmd.Receiver.Mode = broker.PeekLock
+	default:
+		return nil, errArgument("The request's 'receiver-settle-mode' is %d. Use 1 to lock, or 0 to delete.", mode)
+	}
+	if o.queue.Config().RequiresSession {
+		lock, err := o.session()
+		if err != nil {
+			return nil, err
+		}
+		cmd.Receiver.Session = lock.Token
+	}
+	reply, err := o.fetch(cmd, len(cmd.Numbers))
+	if err != nil {
+		return nil, err
+	}
+	var tokens []broker.LockToken
+	for i := range reply.Deliveries {
+		if d := &reply.Deliveries[i]; isLocked(d) {
+			tokens = append(tokens, d.LockToken)
+		}
+	}
+	o.undo = func() { o.conn.release(actors.PortOf(o.queue), tokens) }
+	return o.messages(reply.Deliveries, false)
+}
+
+// messages gives a lock token both beside its message and inside it, since SDKs
+// differ in where they look.
+func (o *operation) messages(deliveries []broker.Delivery, omitBody bool) (codec.Map, error) {
+	encoder := newEncoder(o.conn.lead())
+	defer encoder.free()
+	list := make(codec.List, len(deliveries))
+	for i := range deliveries {
+		d := &deliveries[i]
+		parts, err := encoder.encode(d)
+		if err != nil {
+			o.conn.log.Error("a stored message cannot be sent", "queue", o.queue.Name(), "cause", err)
+			return nil, err
+		}
+		if omitBody {
+			parts[bodyPart] = nil
+		}
+		entry := codec.Map{{Key: "message", Value: slices.Concat(parts[:]...)}}
+		if isLocked(d) {
+			entry = append(entry, codec.Entry{Key: "lock-token", Value: codec.UUID(d.LockToken)})
+		}
+		list[i] = entry
+	}
+	return codec.Map{{Key: "messages", Value: list}}, nil
+}
+
+var dispositions = map[string]broker.Outcome{
+	"completed": broker.Complete,
+	"abandoned": broker.Abandon,
+	"suspended": broker.DeadLetter,
+	"defered":   broker.Defer, //nolint:misspell // Azure's spelling
+}
+
+func (o *operation) updateDisposition() (codec.Map, error) {
+	tokens := required(o.args, "lock-tokens", lockTokens)
+	disposition := required(o.args, "disposition-status", aString)
+	s := broker.Settlement{Outcome: dispositions[disposition]}
+	if s.Outcome == broker.DeadLetter {
+		s.Reason, _ = optional(o.args, "deadletter-reason", aString)
+		s.Description, _ = optional(o.args, "deadletter-description", aString)
+	}
+	changes, _ := optional(o.args, "properties-to-modify", aMap)
+	var err error
+	if s.Properties, err = propertiesOf(changes); err != nil {
+		return nil, err
+	}
+	if s.Outcome == 0 && o.args.err == nil {
+		return nil, errArgument("The request's 'disposition-status', %.100q, is unknown.", disposition)
+	}
+	if o.queue.Config().RequiresSession {
+		if _, err := o.session(); err != nil {
+			return nil, err
+		}
+	}
+	reply, err := o.call(settleAll(tokens, s))
+	if err != nil {
+		return nil, err
+	}
+	return nil, cmp.Or(reply.Errs...)
+}
+
+func (o *operation) renewLock() (codec.Map, error) {
+	reply, err := o.call(&command.RenewLock{Tokens: required(o.args, "lock-tokens", lockTokens)})
+	if err != nil {
+		return nil, err
+	}
+	lead := o.conn.lead()
+	expirations := make([]time.Time, len(reply.LockedUntil))
+	for i, until := range reply.LockedUntil {
+		expirations[i] = lead.toWire(until)
+	}
+	return codec.Map{{Key: "expirations", Value: codec.ArrayOf(expirations...)}}, nil
+}
+
+func (o *operation) renewSessionLock() (codec.Map, error) {
+	lock, err := o.session()
+	if err != nil {
+		return nil, err
+	}
+	reply, err := o.call(&command.RenewSessionLock{Token: lock.Token})
+	if err != nil {
+		return nil, err
+	}
+	return codec.Map{{Key: "expiration", Value: o.conn.lead().toWire(reply.LockedUntil[0])}}, nil
+}
+
+func (o *operation) getSessionState() (codec.Map, error) {
+	lock, err := o.session()
+	if err != nil {
+		return nil, err
+	}
+	reply, err := o.fetch(&command.GetSessionState{Token: lock.Token}, 1)
+	if err != nil {
+		return nil, err
+	}
+	var state any // null, and not empty, if there is none
+	if b := reply.State.Bytes(); len(b) > 0 {
+		state = b
+	}
+	return codec.Map{{Key: "session-state", Value: state}}, nil
+}
+
+func (o *operation) setSessionState() (codec.Map, error) {
+	lock, err := o.session()
+	if err != nil {
+		return nil, err
+	}
+	state, _ := optional(o.args, "session-state", aBinary)
+	_, err = o.call(&command.SetSessionState{Token: lock.Token, State: state})
+	return nil, err
+}

@@ -1,0 +1,186 @@
+package servicebus
+
+import (
+	"context"
+	"sync"
+
+	"github.com/peeklock/peeklock/actors"
+	"github.com/peeklock/peeklock/broker"
+	"github.com/peeklock/peeklock/internal/amqp"
+	"github.com/peeklock/peeklock/internal/command"
+)
+
+// receiver is a link on which the client receives from a queue. Behind it is a
+// stream of the queue's actor, which pushes messages while it has credit.
+//
+// Locks belong to the queue and outlive the link, as in Azure: a client may
+// still settle them through $management.
+type receiver struct {
+	conn     *connection
+	link     *amqp.Link
+	queue    string // its name
+	port     command.Port
+	mode     broker.ReceiveMode
+	maxSize  uint64
+	stopWait context.CancelFunc // ends the wait for a session, if there is one
+
+	batch settlementBatch // the reader's alone
+
+	mu       sync.Mutex
+	stream   command.ID          // zero until it has started
+	session  *broker.SessionLock // while it is held
+	ended    bool
+	vanished bool
+	flow
+}
+
+func (c *connection) attachReceiver(l *amqp.Link, queue *actors.Queue) error {
+	wanted, err := parseSessionRequest(l.Request)
+	switch requiresSession := queue.Config().RequiresSession; {
+	case err != nil:
+		return err
+	case wanted == nil && requiresSession:
+		return errNeedsSession
+	case wanted != nil && !requiresSession:
+		return errHasNoSessions
+	}
+	r := &receiver{conn: c, link: l, queue: queue.Name(), port: actors.PortOf(queue), maxSize: maxMessageSize(queue)}
+	if l.Request.SenderSettleMode == amqp.SendSettled {
+		r.mode = broker.ReceiveAndDelete
+	}
+	l.Value = r
+	c.receivers.Add(1)
+	if wanted == nil {
+		r.start(nil, amqp.Reply{})
+		return nil
+	}
+	ctx, cancel := context.WithCancel(c.engine.Context())
+	r.stopWait = cancel
+	c.spawn(func() { r.acceptSession(ctx, wanted) })
+	return nil
+}
+
+// start opens the stream and accepts the link. It takes over the session, if there is one.
+func (r *receiver) start(session *broker.SessionLock, reply amqp.Reply) {
+	who := broker.Receiver{Mode: r.mode}
+	if session != nil {
+		who.Session = session.Token
+	}
+	r.conn.work.Add(1) // until the stream's last reply
+	stream, err := r.port.Submit(r.conn.engine.Context(), &command.Attach{Receiver: who}, r.onReply)
+	if err != nil {
+		r.onReply(&command.Reply{Err: err})
+	}
+
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	r.stream, r.session = stream, session
+	if r.ended {
+		r.port.Cancel(stream)
+		r.closeSession()
+		return
+	}
+	if session != nil {
+		r.conn.sessions.add(r, *session)
+	}
+	reply.MaxMessageSize = r.maxSize + maxDecoration
+	if r.link.Accept(reply) == nil && (r.limit > 0 || r.drainWanted) {
+		r.grant() // the credit that came while it waited
+	}
+}
+
+// onReply runs on the actor.
+func (r *receiver) onReply(reply *command.Reply) {
+	if reply.Err != nil {
+		defer r.conn.work.Done()
+		r.link.Detach(detachment(reply.Err, r.link.Address()))
+		r.end(false)
+	}
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	r.deliver(reply.Deliveries)
+	switch {
+	case reply.Err != nil:
+		r.closeSession()
+	case reply.Drained:
+		r.finishDrain()
+	default:
+		r.topUp()
+	}
+}
+
+// deliver sends what the stream was given, and releases what cannot be sent. A
+// message that is already deleted has nowhere to go back to, so it waits for credit.
+func (r *receiver) deliver(deliveries []broker.Delivery) {
+	if len(deliveries) == 0 {
+		return
+	}
+	encoder := newEncoder(r.conn.lead())
+	defer encoder.free()
+	var unsent []broker.LockToken
+	for i := range deliveries {
+		d := &deliveries[i]
+		r.had.messages++
+		r.had.bytes += uint64(d.Size)
+		if r.mode == broker.ReceiveAndDelete {
+			r.send(encoder, d)
+		} else if r.ended || r.rest != nil || r.count >= r.limit || !r.send(encoder, d) {
+			unsent = append(unsent, d.LockToken)
+		}
+	}
+	r.conn.release(r.port, unsent)
+}
+
+// send reports false if the link has ended.
+func (r *receiver) send(encoder *encoder, d *broker.Delivery) bool {
+	parts, err := encoder.encode(d)
+	if err != nil {
+		// Its lock will expire, so in time it is dead-lettered and blocks nothing.
+		r.conn.log.Error("a stored message cannot be sent", "queue", r.queue, "cause", err)
+		return true
+	}
+	if r.link.Send(amqp.Delivery{Tag: guidOrder(d.LockToken), Settled: r.mode == broker.ReceiveAndDelete}, parts[:]...) != nil {
+		return false
+	}
+	r.count++
+	r.unwritten += parts.size()
+	return true
+}
+
+// takeBack releases the deliveries that the engine has queued and can no longer send.
+func (r *receiver) takeBack() {
+	if r.mode == broker.ReceiveAndDelete {
+		return
+	}
+	var tokens []broker.LockToken
+	for _, unsent := range r.link.TakeUnsent() {
+		r.unwritten -= unsent.Unwritten
+		tokens = append(tokens, guidOrder(unsent.Tag))
+	}
+	r.conn.release(r.port, tokens)
+}
+
+// end stops the stream of a link that has ended. Only its first call counts.
+func (r *receiver) end(vanished bool) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if r.ended {
+		return
+	}
+	r.ended, r.vanished = true, vanished
+	r.conn.receivers.Add(-1)
+	if r.stopWait != nil {
+		r.stopWait()
+	}
+	r.wake()
+	if r.stream != 0 {
+		r.port.Cancel(r.stream) // first, or it would be handed what it gives back
+	}
+	r.takeBack()
+	// A client that says goodbye may accept the session again as soon as we answer.
+	// One that vanished has failed its deliveries, so its session waits for the
+	// stream's last reply: by then those that it never got are released.
+	if !vanished {
+		r.closeSession()
+	}
+}

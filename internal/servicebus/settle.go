@@ -1,0 +1,159 @@
+package servicebus
+
+import (
+	"github.com/peeklock/peeklock/broker"
+	"github.com/peeklock/peeklock/internal/amqp"
+	"github.com/peeklock/peeklock/internal/amqp/codec"
+	"github.com/peeklock/peeklock/internal/command"
+	"github.com/peeklock/peeklock/internal/payload"
+)
+
+const (
+	deadLetterCondition codec.Symbol = "com.microsoft:dead-letter"
+
+	maxSettlementBatch = 256
+)
+
+// settlementBatch is the dispositions of one link that came in one read. They
+// go to the queue as one command, and before any frame that could depend on them.
+type settlementBatch struct {
+	settlements []command.Settlement
+	answers     []settlementAnswer // one for each
+}
+
+type settlementAnswer struct {
+	id       amqp.DeliveryID
+	wanted   bool
+	kind     amqp.StateKind // Java needs to hear the kind that it sent
+	deferred bool
+}
+
+// settle runs on the reader.
+func (r *receiver) settle(s amqp.Settlement) {
+	settlement, err := settlementOf(&s.State)
+	if err != nil {
+		if s.Settled {
+			r.link.Detach(detachment(err, r.queue)) // the only way left to say so
+			r.end(false)
+		} else {
+			r.link.Settle(s.ID, rejection(err, r.queue))
+		}
+		return
+	}
+	if settlement.Outcome == broker.Release {
+		r.startRest()
+	}
+	b := &r.batch
+	if len(b.settlements) == 0 {
+		r.conn.settling = append(r.conn.settling, r)
+	}
+	b.settlements = append(b.settlements, command.Settlement{Token: guidOrder(s.Tag), Settlement: settlement})
+	b.answers = append(b.answers, settlementAnswer{s.ID, !s.Settled, s.State.Kind, s.State.UndeliverableHere})
+	if len(b.settlements) == maxSettlementBatch {
+		r.conn.postSettlements()
+	}
+}
+
+// postSettlements runs on the reader.
+func (c *connection) postSettlements() {
+	for _, r := range c.settling {
+		answers := r.batch.answers
+		c.post(r.port, &command.Settle{Settlements: r.batch.settlements}, func(reply *command.Reply) { r.answer(answers, reply) })
+		r.batch = settlementBatch{}
+	}
+	clear(c.settling)
+	c.settling = c.settling[:0]
+}
+
+func (r *receiver) answer(answers []settlementAnswer, reply *command.Reply) {
+	for i, a := range answers {
+		err := reply.Err
+		if reply.Errs != nil {
+			err = reply.Errs[i]
+		}
+		switch {
+		case !a.wanted:
+		case err != nil:
+			r.link.Settle(a.id, rejection(err, r.queue))
+		default:
+			// A dead-lettering is confirmed by a rejection with no error in it.
+			r.link.Settle(a.id, amqp.State{Kind: a.kind, UndeliverableHere: a.deferred})
+		}
+	}
+}
+
+// release gives back locked messages that the client never got.
+func (c *connection) release(port command.Port, tokens []broker.LockToken) {
+	if len(tokens) > 0 {
+		c.post(port, settleAll(tokens, broker.Settlement{Outcome: broker.Release}), nil)
+	}
+}
+
+func settleAll(tokens []broker.LockToken, s broker.Settlement) *command.Settle {
+	cmd := &command.Settle{Settlements: make([]command.Settlement, len(tokens))}
+	for i, token := range tokens {
+		cmd.Settlements[i] = command.Settlement{Token: token, Settlement: s}
+	}
+	return cmd
+}
+
+// settlementOf gives an AMQP outcome its Service Bus meaning. It pays no heed to
+// delivery-failed, which SDKs set differently for the same abandon.
+func settlementOf(state *amqp.State) (s broker.Settlement, err error) {
+	switch {
+	case state.TxnID != nil:
+		err = errTransactions
+	case state.Kind == amqp.Accepted:
+		s.Outcome = broker.Complete
+	case state.Kind == amqp.Released:
+		s.Outcome = broker.Release
+	case state.Kind == amqp.Rejected:
+		return deadLetterOf(state.Error)
+	case state.UndeliverableHere:
+		s.Outcome = broker.Defer
+		s.Properties, err = propertiesOf(state.Annotations)
+	default: // modified, or settled with no outcome at all
+		s.Outcome = broker.Abandon
+		s.Properties, err = propertiesOf(state.Annotations)
+	}
+	return s, err
+}
+
+// deadLetterOf reads a rejection. The SDKs put the reason among the changed
+// properties; for a plain AMQP client, the error itself is the reason.
+func deadLetterOf(e *amqp.Error) (broker.Settlement, error) {
+	s := broker.Settlement{Outcome: broker.DeadLetter}
+	if e == nil {
+		return s, nil
+	}
+	if e.Condition != deadLetterCondition {
+		s.Reason, s.Description = string(e.Condition), e.Description
+	}
+	var err error
+	s.Properties, err = propertiesOf(e.Info)
+	return s, err
+}
+
+// propertiesOf reads changes to application properties, whose names may be
+// strings or symbols. A dead letter's reason and description must be text or
+// absent, since the Go SDK panics on anything else.
+func propertiesOf(changes codec.Map) (map[string]any, error) {
+	if len(changes) == 0 {
+		return nil, nil
+	}
+	properties := make(map[string]any, len(changes))
+	for _, entry := range changes {
+		name, ok := codec.Text(entry.Key)
+		if !ok {
+			return nil, errArgument("A property's name is a %v. It must be a string.", codec.TypeOf(entry.Key))
+		}
+		if name != payload.DeadLetterReason && name != payload.DeadLetterDescription {
+			properties[name] = entry.Value
+		} else if text, ok := codec.Text(entry.Value); ok {
+			properties[name] = text
+		} else if entry.Value != nil {
+			return nil, errArgument("%s is a %v. It must be a string.", name, codec.TypeOf(entry.Value))
+		}
+	}
+	return properties, nil
+}

@@ -83,7 +83,7 @@ func (r *run) awaitWorker(f fetched, workers slots) bool {
 			return false
 		}
 	}
-	if r.admit(f.lease) != nil {
+	if !r.admit(f.lease) {
 		workers.free(1)
 		return false
 	}

@@ -43,8 +43,7 @@ func (r *run) keep(until time.Time, faults int64, errLost error, renew func(cont
 func (l *lease) renewUntilLimit(until time.Time) {
 	defer close(l.done)
 	for clockx.SleepUntil(l.ctx, l.run.clock, until.Add(-l.run.lockDuration*2/3)) == nil {
-		if l.pastLimit() {
-			close(l.lapsed)
+		if l.lapseAtLimit() {
 			return
 		}
 		err := l.run.retry(l.ctx, untilCanceled, func() (err error) {
@@ -88,10 +87,16 @@ func (l *lease) limitTo(limit time.Time) {
 	l.limit = limit
 }
 
-func (l *lease) pastLimit() bool {
+// lapseAtLimit decides under the mutex, so that whoever lifts the limit can then
+// tell whether that was in time.
+func (l *lease) lapseAtLimit() bool {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	return !l.limit.IsZero() && !l.run.clock.Now().Before(l.limit)
+	if l.limit.IsZero() || l.run.clock.Now().Before(l.limit) {
+		return false
+	}
+	close(l.lapsed)
+	return true
 }
 
 func (l *lease) hasLapsed() bool {
@@ -103,9 +108,9 @@ func (l *lease) hasLapsed() bool {
 	}
 }
 
-// check returns nil if the lock still holds. It reads the clock, since timers
+// holds reports whether the lock is still ours. It reads the clock, since timers
 // run late, and if in doubt it asks the queue.
-func (l *lease) check(inDoubt bool) error {
+func (l *lease) holds(inDoubt bool) bool {
 	l.mu.Lock()
 	until := l.until
 	l.mu.Unlock()
@@ -117,7 +122,7 @@ func (l *lease) check(inDoubt bool) error {
 			l.fail(err)
 		}
 	}
-	return context.Cause(l.ctx)
+	return l.ctx.Err() == nil
 }
 
 // end stops the renewals. It leaves the lock as it is.

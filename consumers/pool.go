@@ -113,9 +113,9 @@ func (p *Pool) Run(ctx context.Context) error {
 	return context.Cause(r.working)
 }
 
-// admit waits for the rate limit, and returns nil if a handler may then start
+// admit waits for the rate limit, and reports whether a handler may then start
 // under the lease.
-func (r *run) admit(l *lease) error {
+func (r *run) admit(l *lease) bool {
 	waited := false
 	if r.limiter != nil {
 		ctx, cancel := context.WithCancel(l.ctx)
@@ -123,15 +123,9 @@ func (r *run) admit(l *lease) error {
 		defer context.AfterFunc(r.taking, cancel)()
 		waited = r.limiter.wait(ctx)
 	}
-	if err := r.taking.Err(); err != nil {
-		return err
-	}
 	// A queue that reloads forgets its locks and tells nobody. A pool that has been
 	// calling it has seen a fault by now; one that has been asleep must ask.
-	if err := l.check(waited || l.faults != r.faults.Load()); err != nil {
-		return err
-	}
-	return r.taking.Err()
+	return r.taking.Err() == nil && l.holds(waited || l.faults != r.faults.Load())
 }
 
 // start runs the handler on a copy, so that it cannot spoil the settlement.

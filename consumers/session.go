@@ -42,6 +42,7 @@ func (s *Session) SetState(ctx context.Context, state []byte) error {
 }
 
 func (r *run) serveSessions() {
+	turns := newRound(r)
 	var workers sync.WaitGroup
 	for range r.config.Concurrency {
 		workers.Go(func() {
@@ -52,7 +53,7 @@ func (r *run) serveSessions() {
 					return err
 				})
 				for session != nil {
-					session = r.serve(session)
+					session = r.serve(session, turns)
 				}
 			}
 		})
@@ -62,24 +63,15 @@ func (r *run) serveSessions() {
 
 // serve handles an accepted session's messages, and closes it. It returns the
 // next session to serve, if it has accepted one.
-func (r *run) serve(session *actors.Session) *actors.Session {
+func (r *run) serve(session *actors.Session, turns *round) *actors.Session {
 	v := &visit{run: r, session: session}
 	v.lease = r.keep(session.LockedUntil(), r.faults.Load(), broker.ErrSessionLockLost, func(ctx context.Context) (time.Time, error) {
 		return session.RenewLock(ctx, 0)
 	})
-	// Closing releases what was prefetched, in order and with no delivery counted.
-	defer r.conclude(session.Close)
-	defer v.lease.end()
-
+	defer v.leave()
 	for v.takeTurn() {
-		// Asked for after the close, the next session could be this one again.
-		next, err := r.queue.TryAcceptNextSession(r.taking)
-		if err == nil {
+		if next := turns.after(session.ID()); next != nil {
 			return next
-		}
-		if !errors.Is(err, broker.ErrNoSession) {
-			r.absorbUnlessStopped(err)
-			break
 		}
 	}
 	return nil
@@ -96,12 +88,28 @@ type visit struct {
 	// nothing is prefetched until one message is through: one that killed its last
 	// consumer comes first, and this time it takes no others down with it.
 	proven bool
+
+	unreadable bool // a receive failed, and would again
+}
+
+// leave closes the session, which releases what was prefetched with no delivery
+// counted. After a receive that failed for good, as a damaged message's does, it
+// lets the lock expire instead: that counts, so the message is dead-lettered in
+// the end, and until then other sessions have their turn.
+func (v *visit) leave() {
+	v.lease.end()
+	if !v.unreadable {
+		v.conclude(v.session.Close)
+	}
 }
 
 // takeTurn reports whether the session used its whole turn and may have another.
 func (v *visit) takeTurn() bool {
 	for left := v.config.MessagesPerTurn; left > 0; left-- {
-		if len(v.line) == 0 && !v.receive(left) || v.admit(v.lease) != nil || !v.handleFirst() {
+		if len(v.line) == 0 && !v.receive(left) {
+			return false
+		}
+		if !v.admit(v.lease) || !v.handleFirst() {
 			return false
 		}
 		v.proven = true
@@ -117,7 +125,7 @@ func (v *visit) receive(limit int) bool {
 	var err error
 	if v.line, err = v.session.ReceiveBatch(v.taking, options); err != nil && !errors.Is(err, broker.ErrNoMessage) {
 		v.absorbUnlessStopped(err)
-		pause(v.taking, len(faultBackoff)/2) // or a message that cannot be read would spin the worker
+		v.unreadable = !transient(err) && v.taking.Err() == nil
 	}
 	return err == nil
 }

@@ -1,0 +1,60 @@
+// Peeklock is a message broker that Azure Service Bus SDKs connect to unmodified.
+package main
+
+import (
+	"context"
+	"fmt"
+	"os"
+	"os/signal"
+	"strings"
+	"syscall"
+
+	"github.com/spf13/cobra"
+	"github.com/spf13/pflag"
+)
+
+func main() {
+	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
+	context.AfterFunc(ctx, stop) // a second signal ends the process at once
+	if err := newRoot().ExecuteContext(ctx); err != nil {
+		fmt.Fprintln(os.Stderr, "peeklock:", err)
+		os.Exit(1)
+	}
+}
+
+func newRoot() *cobra.Command {
+	root := &cobra.Command{
+		Use:   "peeklock",
+		Short: "A message broker that Azure Service Bus SDKs connect to unmodified",
+		Long: "A message broker that Azure Service Bus SDKs connect to unmodified.\n\n" +
+			"Every flag can also be set in the environment: --session-queue is\n" +
+			"PEEKLOCK_SESSION_QUEUE, with commas between several values.",
+		SilenceUsage:      true,
+		SilenceErrors:     true,
+		PersistentPreRunE: func(cmd *cobra.Command, _ []string) error { return readEnvironment(cmd.Flags()) },
+	}
+	root.SetFlagErrorFunc(func(cmd *cobra.Command, err error) error {
+		return fmt.Errorf("%w: see %s --help", err, cmd.CommandPath())
+	})
+	root.AddCommand(newServe(), newBackup(), newRestore(), newDemo(), newBench())
+	return root
+}
+
+// rivals are flags that exclude each other. One given on the command line
+// overrides the other's variable too.
+var rivals = map[string]string{"data": "memory", "memory": "data"}
+
+// readEnvironment fills in the flags that the command line left out.
+func readEnvironment(flags *pflag.FlagSet) (err error) {
+	flags.VisitAll(func(f *pflag.Flag) {
+		variable := "PEEKLOCK_" + strings.ToUpper(strings.ReplaceAll(f.Name, "-", "_"))
+		value := os.Getenv(variable)
+		if value == "" || f.Changed || flags.Changed(rivals[f.Name]) || err != nil {
+			return
+		}
+		if f.Value.Set(value) != nil {
+			err = fmt.Errorf("%s is %q, which is not a valid %s for --%s", variable, value, f.Value.Type(), f.Name)
+		}
+	})
+	return err
+}

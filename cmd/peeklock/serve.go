@@ -1,0 +1,117 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"log/slog"
+	"path/filepath"
+	"strings"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/peeklock/peeklock/broker"
+	"github.com/peeklock/peeklock/server"
+)
+
+// stopTime bounds a shutdown. Cutting one short loses nothing that was confirmed.
+const stopTime = 30 * time.Second
+
+func newServe() *cobra.Command {
+	var (
+		config                server.Config
+		queues, sessionQueues []string
+	)
+	cmd := &cobra.Command{
+		Use:     "serve",
+		Short:   "Run the broker",
+		Example: "  peeklock serve --queue orders --session-queue carts\n  peeklock serve --memory --listen 127.0.0.1:0 --queue orders",
+		Args:    cobra.NoArgs,
+		RunE: func(cmd *cobra.Command, _ []string) error {
+			if cmd.Flags().Changed("data") && config.DataDir == "" {
+				return errors.New("--data is empty: name a folder, or leave the flag out")
+			}
+			for _, name := range queues {
+				config.Queues = append(config.Queues, server.Queue{Name: strings.TrimSpace(name)})
+			}
+			for _, name := range sessionQueues {
+				config.Queues = append(config.Queues, server.Queue{Name: strings.TrimSpace(name), Config: broker.QueueConfig{RequiresSession: true}})
+			}
+			config.Logger = slog.New(slog.NewTextHandler(cmd.ErrOrStderr(), nil))
+			return serve(cmd.Context(), config, cmd.OutOrStdout())
+		},
+	}
+	flags := cmd.Flags()
+	flags.StringSliceVar(&config.Listen, "listen", nil, "serve AMQP and HTTP on `HOST:PORT`; repeatable (default 127.0.0.1 on 5672, 5671 and 5300)")
+	flags.StringVar(&config.DataDir, "data", "", "keep messages in `DIR` (default ./"+server.DefaultDataDir+")")
+	flags.BoolVar(&config.Memory, "memory", false, "keep nothing on disk: messages are lost when the server stops")
+	flags.StringSliceVar(&queues, "queue", nil, "create the queue `NAME` unless it exists; repeatable")
+	flags.StringSliceVar(&sessionQueues, "session-queue", nil, "create the queue `NAME`, with sessions, unless it exists; repeatable")
+	flags.StringVar(&config.RootKey, "root-key", "", "the root key's `SECRET` (default: the emulator's well-known one on loopback, else a generated one)")
+	flags.BoolVar(&config.AllowPlaintext, "allow-plaintext", false, "serve clients on other machines, though connections are not encrypted")
+	return cmd
+}
+
+func serve(ctx context.Context, config server.Config, out io.Writer) error {
+	srv, err := server.Start(ctx, config)
+	if err != nil {
+		if errors.Is(err, context.Canceled) {
+			return nil // stopped by a signal while starting
+		}
+		return err
+	}
+	announce(out, srv, config)
+
+	// A failed store cannot heal in this process. Exiting lets a supervisor start
+	// one that can, and Close gives the cause.
+	select {
+	case <-ctx.Done():
+	case <-srv.Namespace().Failed():
+	}
+	stopCtx, cancel := context.WithTimeout(context.WithoutCancel(ctx), stopTime)
+	defer cancel()
+	if err := srv.Close(stopCtx); err != nil {
+		return fmt.Errorf("stopped: %w", err)
+	}
+	fmt.Fprintln(out, "Peeklock has stopped.")
+	return nil
+}
+
+func announce(out io.Writer, srv *server.Server, config server.Config) {
+	var addresses, queues []string
+	for _, addr := range srv.Addrs() {
+		addresses = append(addresses, addr.String())
+	}
+	const shown = 20
+	all := srv.Namespace().Queues()
+	for _, q := range all[:min(len(all), shown)] {
+		if q.Config().RequiresSession {
+			queues = append(queues, q.Name()+" (sessions)")
+		} else {
+			queues = append(queues, q.Name())
+		}
+	}
+	if len(all) > shown {
+		queues = append(queues, fmt.Sprintf("and %d more", len(all)-shown))
+	} else if len(all) == 0 {
+		queues = []string{"none; add one with --queue NAME"}
+	}
+
+	data := "in memory, lost when the server stops"
+	if !config.Memory {
+		if data = config.DataDir; data == "" {
+			data = server.DefaultDataDir
+		}
+		if abs, err := filepath.Abs(data); err == nil {
+			data = abs
+		}
+	}
+	connection := srv.ConnectionString()
+	if config.RootKey != "" { // the operator knows it, and this output is often kept
+		connection = strings.Replace(connection, "SharedAccessKey="+config.RootKey, "SharedAccessKey=<your root key>", 1)
+	}
+	fmt.Fprintf(out, "Peeklock is ready.\n  Listening:  %s\n  Data:       %s\n  Queues:     %s\n\nConnection string:\n%s\n",
+		strings.Join(addresses, ", "), data, strings.Join(queues, ", "), connection)
+}

@@ -1,0 +1,176 @@
+// Package server is the whole of Peeklock as a library: a store, a namespace on
+// it, and listeners that Azure's SDKs can connect to. For a server in a test,
+// see package servertest.
+package server
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"net"
+	"sync"
+
+	"github.com/peeklock/peeklock/actors"
+	"github.com/peeklock/peeklock/broker"
+	"github.com/peeklock/peeklock/internal/api"
+	"github.com/peeklock/peeklock/internal/auth"
+	"github.com/peeklock/peeklock/internal/connstr"
+	"github.com/peeklock/peeklock/internal/listener"
+	"github.com/peeklock/peeklock/internal/servicebus"
+	"github.com/peeklock/peeklock/internal/storage"
+	"github.com/peeklock/peeklock/internal/storage/pebbledb"
+	"github.com/peeklock/peeklock/store"
+)
+
+// Server is a running server.
+type Server struct {
+	sockets   []net.Listener
+	store     *store.Store
+	namespace *actors.Namespace
+	rootKey   auth.Key
+	doors     *listener.Group
+
+	closeOnce sync.Once
+	closed    chan struct{}
+	closeErr  error
+}
+
+// Start returns once the server is ready for clients. ctx bounds only the start.
+func Start(ctx context.Context, config Config) (*Server, error) {
+	config, err := config.prepare()
+	if err != nil {
+		return nil, err
+	}
+	s := &Server{closed: make(chan struct{})}
+	if err := s.start(ctx, config); err != nil {
+		_ = s.shutDown() // the first fault is the one to report
+		return nil, err
+	}
+	return s, nil
+}
+
+func (s *Server) start(ctx context.Context, config Config) (err error) {
+	// The store comes before the ports: a second server on one folder usually has
+	// the same ports too, and moving those would not help it.
+	if s.store, err = openStore(config); err != nil {
+		return err
+	}
+	local := true
+	for _, address := range config.Listen {
+		socket, err := new(net.ListenConfig).Listen(ctx, "tcp", address)
+		if err != nil {
+			return fmt.Errorf("%w: stop what uses that address, or listen on another", err)
+		}
+		s.sockets = append(s.sockets, socket)
+		local = local && listener.IsLoopback(socket.Addr())
+	}
+	if s.rootKey, err = rootKey(config.RootKey, local, s.store); err != nil {
+		return err
+	}
+	s.namespace, err = actors.Open(ctx, actors.Options{Store: s.store, Clock: config.Clock, Logger: config.Logger})
+	if err != nil {
+		return err
+	}
+	if err := s.declare(ctx, config.Queues, config.Logger); err != nil {
+		return err
+	}
+	if !local && !config.AllowPlaintext {
+		config.Logger.Warn("clients on other machines will be refused, because connections are not encrypted: allow plain text to serve them")
+	}
+
+	keys := auth.NewKeyring(s.rootKey)
+	mayUseKey := func(peer net.Addr) bool { return config.AllowPlaintext || listener.IsLoopback(peer) }
+	s.doors = listener.Serve(s.sockets, listener.Handlers{
+		AMQP:      servicebus.New(servicebus.Options{Namespace: s.namespace, Keys: keys, Logger: config.Logger}).ServeConn,
+		HTTP:      api.New(api.Options{Namespace: s.namespace, Keys: keys, LocalOnly: s.rootKey.Secret == connstr.WellKnownKey, MayUseKey: mayUseKey}),
+		MayUseKey: mayUseKey,
+		Logger:    config.Logger,
+	})
+	return nil
+}
+
+func openStore(config Config) (*store.Store, error) {
+	if config.Memory {
+		return storage.NewHandle(storage.NewMemory()), nil
+	}
+	db, err := pebbledb.Open(config.DataDir, pebbledb.Options{Logger: config.Logger})
+	if err != nil {
+		return nil, err
+	}
+	return storage.NewHandle(db), nil
+}
+
+func (s *Server) declare(ctx context.Context, queues []Queue, log *slog.Logger) error {
+	for _, declared := range queues {
+		existing, err := s.namespace.Queue(declared.Name)
+		if errors.Is(err, broker.ErrEntityNotFound) {
+			_, err = s.namespace.CreateQueue(ctx, declared.Name, declared.Config)
+		} else if err == nil && existing.Config().RequiresSession != declared.Config.RequiresSession {
+			log.Warn("a declared queue exists already with another session setting, and keeps it",
+				"queue", existing.Name(), "requiresSession", existing.Config().RequiresSession)
+		}
+		if err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// Namespace returns the broker behind the listeners. The server closes it.
+func (s *Server) Namespace() *actors.Namespace { return s.namespace }
+
+// Addrs returns the addresses that the server listens on, in the order of [Config.Listen].
+func (s *Server) Addrs() []net.Addr {
+	addrs := make([]net.Addr, len(s.sockets))
+	for i, socket := range s.sockets {
+		addrs[i] = socket.Addr()
+	}
+	return addrs
+}
+
+// ConnectionString returns what an SDK needs to reach the first listener with
+// every right. It contains the root key.
+func (s *Server) ConnectionString() string {
+	addr := s.sockets[0].Addr().(*net.TCPAddr)
+	host := addr.String()
+	if addr.IP.IsUnspecified() {
+		host = fmt.Sprintf("localhost:%d", addr.Port)
+	}
+	return connstr.Connection{Host: host, KeyName: s.rootKey.Name, Key: s.rootKey.Secret}.String()
+}
+
+// Close tells clients that the server is going, stores what has been taken, and
+// closes the store. If the store had failed, it returns the cause. If ctx ends
+// first, it returns that error and the shutdown goes on. It may be called again.
+func (s *Server) Close(ctx context.Context) error {
+	s.closeOnce.Do(func() {
+		go func() {
+			s.closeErr = s.shutDown()
+			close(s.closed)
+		}()
+	})
+	select {
+	case <-s.closed:
+		return s.closeErr
+	case <-ctx.Done():
+		return ctx.Err()
+	}
+}
+
+// shutDown undoes as much of start as was done, in reverse.
+func (s *Server) shutDown() (err error) {
+	for _, socket := range s.sockets {
+		socket.Close()
+	}
+	if s.doors != nil {
+		s.doors.Close()
+	}
+	if s.namespace != nil {
+		err = s.namespace.Close(context.Background())
+	}
+	if s.store != nil {
+		err = errors.Join(err, s.store.Close())
+	}
+	return err
+}

@@ -1,0 +1,69 @@
+// Package servertest gives a Go test a Service Bus of its own, with a clock that
+// the test can advance.
+package servertest
+
+import (
+	"context"
+	"log/slog"
+	"testing"
+
+	"github.com/peeklock/peeklock/actors"
+	"github.com/peeklock/peeklock/broker"
+	"github.com/peeklock/peeklock/clockx"
+	"github.com/peeklock/peeklock/server"
+)
+
+// Server is a server in memory, on a free loopback port.
+type Server struct {
+	// ConnectionString is for azservicebus.NewClientFromConnectionString, or any other SDK.
+	ConnectionString string
+
+	// Addr is the server's host:port.
+	Addr string
+
+	// Clock runs like the system's, and can be advanced. The next call after an
+	// advance sees all that came due. Clients stay connected, and the times that
+	// they send and are told stay those of their own clock.
+	Clock *clockx.Shiftable
+
+	// Namespace is the broker itself, for arranging and checking without an SDK.
+	Namespace *actors.Namespace
+
+	t testing.TB
+}
+
+// Start starts a server with the named queues, which have the default settings.
+// It stops when the test ends.
+func Start(t testing.TB, queues ...string) *Server {
+	t.Helper()
+	clock := clockx.NewShiftable(clockx.Real())
+	srv, err := server.Start(t.Context(), server.Config{
+		Listen: []string{"127.0.0.1:0"},
+		Memory: true,
+		Clock:  clock,
+		Logger: slog.New(slog.NewTextHandler(t.Output(), nil)),
+	})
+	if err != nil {
+		t.Fatalf("servertest: %v", err)
+	}
+	t.Cleanup(func() {
+		if err := srv.Close(context.Background()); err != nil {
+			t.Errorf("servertest: %v", err)
+		}
+	})
+	s := &Server{ConnectionString: srv.ConnectionString(), Addr: srv.Addrs()[0].String(), Clock: clock, Namespace: srv.Namespace(), t: t}
+	for _, name := range queues {
+		s.Queue(name, broker.QueueConfig{})
+	}
+	return s
+}
+
+// Queue creates a queue, or fails the test.
+func (s *Server) Queue(name string, config broker.QueueConfig) *actors.Queue {
+	s.t.Helper()
+	q, err := s.Namespace.CreateQueue(s.t.Context(), name, config)
+	if err != nil {
+		s.t.Fatalf("servertest: %v", err)
+	}
+	return q
+}

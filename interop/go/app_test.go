@@ -3,6 +3,7 @@ package interop
 import (
 	"context"
 	"errors"
+	"fmt"
 	"reflect"
 	"regexp"
 	"testing"
@@ -141,17 +142,15 @@ type receiver interface {
 	DeadLetterMessage(context.Context, *sb.ReceivedMessage, *sb.DeadLetterOptions) error
 }
 
-// receiveExactly waits for n messages, and so leaves the link without credit.
+// receiveExactly waits for n messages, and so leaves the link without credit. It
+// asks in one call, because between calls the SDK releases what arrives, and later
+// messages may then overtake those.
 func receiveExactly(ctx context.Context, r receiver, n int) ([]*sb.ReceivedMessage, error) {
-	var all []*sb.ReceivedMessage
-	for len(all) < n {
-		some, err := r.ReceiveMessages(ctx, n-len(all), nil)
-		if err != nil {
-			return all, err
-		}
-		all = append(all, some...)
+	got, err := r.ReceiveMessages(ctx, n, &sb.ReceiveMessagesOptions{TimeAfterFirstMessage: patience})
+	if err == nil && len(got) < n {
+		err = fmt.Errorf("the receive ended after %d of %d messages", len(got), n)
 	}
-	return all, nil
+	return got, err
 }
 
 // receive expects the next messages to have these ids.

@@ -35,10 +35,10 @@ func TestKillUnderLoad(t *testing.T) {
 // said that it is ready. A kill that comes too late is repeated.
 func killDuringStart(t *testing.T, dir string, random *rand.Rand) {
 	t.Helper()
-	ctx := patient(t)
-	for changes := 1 + random.IntN(6); ctx.Err() == nil; changes = max(changes/2, 1) {
+	changes := 1 + random.IntN(6)
+	for range 50 {
 		names := fileNames(t, dir)
-		p := launch(t, serveCommand(t, dir))
+		p, ctx := launch(t, serveCommand(t, dir)), patient(t)
 		for seen := 0; seen < changes && !closed(p.ready) && ctx.Err() == nil; {
 			if closed(p.exited) {
 				t.Fatalf("the server ended by itself: %v", p.cmd.ProcessState)
@@ -49,9 +49,11 @@ func killDuringStart(t *testing.T, dir string, random *rand.Rand) {
 			}
 		}
 		p.kill()
-		if !closed(p.ready) && ctx.Err() == nil {
+		check(t, ctx.Err())
+		if !closed(p.ready) {
 			return
 		}
+		changes = max(changes/2, 1)
 	}
 	t.Fatal("no kill landed during recovery")
 }

@@ -92,10 +92,10 @@ func TestMissingQueueIsRefused(t *testing.T) {
 func TestDeletedQueueIsRefused(t *testing.T) {
 	f := setUp(t, broker.QueueConfig{})
 	f.send("a")
-	r := f.receiver()
+	r := f.another().receiver() // the SDK closes its connection when a receive fails for good
 	f.next(r, "a", 1)
 	check(t, f.server.Namespace.DeleteQueue(f.ctx, f.queue))
-	_, receiveErr := receiveExactly(f.ctx, r, 1)
+	_, receiveErr := r.ReceiveMessages(f.ctx, 1, nil)
 	for _, err := range []error{receiveErr, f.sender.SendMessage(f.ctx, message("b"), nil)} {
 		// The error's type depends on whether the SDK has seen its link end by now.
 		wantText(t, fmt.Sprint(err), "could not be found")

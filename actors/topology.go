@@ -1,6 +1,7 @@
 package actors
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"maps"
@@ -69,7 +70,10 @@ func (n *Namespace) CreateQueue(ctx context.Context, name string, config broker.
 func (n *Namespace) DeleteQueue(ctx context.Context, name string) error {
 	err := n.change(ctx, func() error {
 		e, err := n.find(name)
-		if err != nil {
+		if err != nil && len(n.topology.unsure) > 0 {
+			// This may be the retry of a failed delete, whose queue a restart would bring back.
+			return cmp.Or(n.commitTopology(nil), err)
+		} else if err != nil {
 			return err
 		}
 		e.close(fmt.Errorf("%w: it was deleted", broker.ErrEntityNotFound))
@@ -135,12 +139,18 @@ func (n *Namespace) change(ctx context.Context, f func() error) error {
 }
 
 func (n *Namespace) commitChange(e *entity, ops []storage.Op) error {
-	t := &n.topology
-	if err := n.committer.Commit(slices.Concat(t.unsure, ops)...); err != nil {
-		t.unsure = append(t.unsure, journal.DeleteOps(e.id, e.name)...)
+	err := n.commitTopology(ops)
+	if err != nil {
+		n.topology.unsure = append(n.topology.unsure, journal.DeleteOps(e.id, e.name)...)
+	}
+	return err
+}
+
+func (n *Namespace) commitTopology(ops []storage.Op) error {
+	if err := n.committer.Commit(slices.Concat(n.topology.unsure, ops)...); err != nil {
 		return fmt.Errorf("%w: %w", broker.ErrOutcomeUnknown, err)
 	}
-	t.unsure = nil
+	n.topology.unsure = nil
 	return nil
 }
 

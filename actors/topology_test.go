@@ -62,3 +62,18 @@ func TestAChangeWithAnUnknownOutcomeIsSettledByTheNext(t *testing.T) {
 		r.wantError(err, broker.ErrEntityNotFound)
 	})
 }
+
+func TestARepeatedDeleteSaysNotFoundOnlyOnceThatIsStored(t *testing.T) {
+	run(t, broker.QueueConfig{}, func(r *rig) {
+		for range 2 {
+			r.disk.RefuseCommit(errDisk)
+			r.wantError(r.ns.DeleteQueue(ctx, "orders"), broker.ErrOutcomeUnknown)
+		}
+		r.wantError(r.ns.DeleteQueue(ctx, "orders"), broker.ErrEntityNotFound)
+
+		check(r.ns.Close(ctx))
+		r.open(r.clock)
+		_, err := r.ns.Queue("orders")
+		r.wantError(err, broker.ErrEntityNotFound)
+	})
+}

@@ -15,7 +15,8 @@
 //
 // Errors are those of package broker. When a context ends while a change is on
 // its way, the error matches both the context's and [broker.ErrOutcomeUnknown].
-// A receive or an accept that returns an error has taken nothing.
+// A receive or an accept that returns an error has taken nothing, but for a
+// receive-and-delete whose commit fails: its outcome is unknown too.
 //
 // To learn how it works, read actor.go, step.go and receivers.go.
 package actors

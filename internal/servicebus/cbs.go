@@ -71,8 +71,27 @@ func (c *connection) putToken(q *request) error {
 	if err != nil {
 		return amqp.Errorf(amqp.UnauthorizedAccess, "Unauthorized access: %v.", err)
 	}
-	if audience := auth.PathOf(q.property("name")); !grant.Covers(audience) {
+	audience := auth.PathOf(q.property("name"))
+	if !grant.Covers(audience) {
 		return amqp.Errorf(amqp.UnauthorizedAccess, "Unauthorized access: the token is for '%.300s', which does not cover '%.300s'.", grant.Path, audience)
 	}
-	return c.admit(grant)
+	if err := c.admit(grant); err != nil {
+		return err
+	}
+	return c.checkExists(audience)
+}
+
+// checkExists tells of a missing entity before any attach can, as Azure does.
+// Only so does the Go SDK give its not-found code.
+func (c *connection) checkExists(audience string) error {
+	node, err := parseAddress(audience)
+	if err != nil || node.kind == cbsNode {
+		return nil // it names no entity, such as the namespace itself
+	}
+	if _, err := node.find(c.namespace); err != nil {
+		if e := translate(err, node.entity); e.Condition == amqp.NotFound {
+			return e
+		}
+	}
+	return nil
 }

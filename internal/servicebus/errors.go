@@ -105,11 +105,12 @@ func translate(err error, path string) *amqp.Error {
 	return amqp.Errorf(amqp.InternalError, "The server could not finish the operation. Retry it.")
 }
 
-// detachment is explain for ending a link that was working. After server-busy
-// or a time-out the Go SDK would go on using the dead link.
+// detachment ends a link that was working. Where a new link could do better, or
+// learn more, it says detach-forced. After server-busy or a time-out the Go SDK
+// would go on using the dead link, and after not-found it would drop the connection.
 func detachment(err error, path string) *amqp.Error {
 	e := translate(err, path)
-	if e.Condition == serverBusy || e.Condition == timedOut {
+	if e.Condition == serverBusy || e.Condition == timedOut || e.Condition == amqp.NotFound {
 		return &amqp.Error{Condition: amqp.DetachForced, Description: e.Description}
 	}
 	return e

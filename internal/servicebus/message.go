@@ -2,6 +2,7 @@ package servicebus
 
 import (
 	"fmt"
+	"math"
 	"sync"
 	"time"
 
@@ -83,11 +84,10 @@ func (e *encoder) encode(d *broker.Delivery) (*parts, error) {
 	var count, ttl, expiry [9]byte
 	header, properties := sections.HeaderFields(), sections.PropertyFields()
 	header[codec.HeaderDeliveryCount] = codec.AppendUint(count[:0], content.Failures)
-	header[codec.HeaderFirstAcquirer], header[codec.HeaderTTL], properties[codec.PropAbsoluteExpiryTime] = nil, nil, nil
-	if !d.ExpiresAt.IsZero() {
-		header[codec.HeaderTTL] = codec.AppendUint(ttl[:0], payload.TTL(d.ExpiresAt.Sub(d.EnqueuedTime)))
-		properties[codec.PropAbsoluteExpiryTime] = codec.AppendTimestamp(expiry[:0], e.lead.toWire(d.ExpiresAt))
-	}
+	header[codec.HeaderFirstAcquirer] = nil
+	life, expiresAt := e.lifeOf(d)
+	header[codec.HeaderTTL] = codec.AppendUint(ttl[:0], life)
+	properties[codec.PropAbsoluteExpiryTime] = codec.AppendTimestamp(expiry[:0], expiresAt)
 
 	b := header.Append(e.parts[headPart][:0])
 	b = appendDeliveryAnnotations(b, d, sections.DeliveryAnnotations)
@@ -99,6 +99,18 @@ func (e *encoder) encode(d *broker.Delivery) (*parts, error) {
 		footerPart:     sections.Footer,
 	}
 	return &e.parts, nil
+}
+
+// endOfTime is the last moment that .NET and Python can hold.
+var endOfTime = time.Date(9999, 12, 31, 23, 59, 59, 999e6, time.UTC)
+
+// lifeOf gives "never" as the largest values that fit. With no ttl at all, the
+// Go SDK would show the message as expiring when it was enqueued.
+func (e *encoder) lifeOf(d *broker.Delivery) (ttl uint32, expiresAt time.Time) {
+	if d.ExpiresAt.IsZero() {
+		return math.MaxUint32, endOfTime
+	}
+	return payload.TTL(d.ExpiresAt.Sub(d.EnqueuedTime)), e.lead.toWire(d.ExpiresAt)
 }
 
 func isLocked(d *broker.Delivery) bool { return d.LockToken != broker.LockToken{} }

@@ -258,11 +258,9 @@ func wantCode(t *testing.T, err error, want sb.Code) {
 
 // wantCondition is for refusals that the SDK has no code for. It passes those on
 // as AMQP errors only if it knows them to be final, and otherwise reconnects.
-func wantCondition(t *testing.T, err error, want amqp.ErrCond) *amqp.Error {
+func wantCondition(t *testing.T, err error, want amqp.ErrCond) {
 	t.Helper()
-	e, ok := errors.AsType[*amqp.Error](err)
-	if !ok || e.Condition != want {
+	if e, ok := errors.AsType[*amqp.Error](err); !ok || e.Condition != want {
 		t.Fatalf("got error %v, want the condition %q", err, want)
 	}
-	return e
 }

@@ -29,8 +29,8 @@ func TestPlainReceiverOnASessionQueueIsRefused(t *testing.T) {
 	f := setUp(t, withSessions)
 	f.sendToSession("A", "a1")
 	_, err := f.receiver().ReceiveMessages(f.ctx, 1, nil)
-	wantText(t, wantCondition(t, err, amqp.ErrCondNotAllowed).Description,
-		"It is not possible for an entity that requires sessions to create a non-sessionful message receiver")
+	wantCondition(t, err, amqp.ErrCondNotAllowed)
+	wantText(t, err.Error(), "It is not possible for an entity that requires sessions to create a non-sessionful message receiver")
 	f.next(f.accept("A"), "a1", 1)
 }
 
@@ -47,7 +47,8 @@ func TestSessionReceiverOnAPlainQueueIsRefused(t *testing.T) {
 func TestMissingSessionIDIsRefused(t *testing.T) {
 	f := setUp(t, withSessions)
 	err := f.sender.SendMessage(f.ctx, message("alone"), nil)
-	wantText(t, strings.ToLower(wantCondition(t, err, amqp.ErrCondNotAllowed).Description), "sessionid")
+	wantCondition(t, err, amqp.ErrCondNotAllowed)
+	wantText(t, strings.ToLower(err.Error()), "sessionid")
 	wantCondition(t, sendBatch(f.ctx, f.sender, sessionMessage("A", "good"), message("bad")), amqp.ErrCondNotAllowed)
 	f.sendToSession("A", "a1")
 	f.wantCounts(broker.Counts{Active: 1})

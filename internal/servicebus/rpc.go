@@ -136,7 +136,7 @@ func (q *request) property(name string) string {
 func (q *request) reply(properties codec.Map, body any) {
 	fields := codec.Properties{codec.PropCorrelationID: q.id}
 	b := mustAppend(codec.AppendDescriptor(fields.Append(nil), codec.SectionApplicationProperties), properties)
-	q.properties, q.body = nil, nil // they need not wait with the reply
+	q.id, q.properties, q.body = nil, nil, nil // they need not wait with the reply
 	q.replies.send(q, mustAppend(codec.AppendDescriptor(b, codec.SectionValue), body))
 }
 

@@ -10,6 +10,8 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/cockroachdb/pebble/v2/vfs"
+
 	"github.com/peeklock/peeklock/internal/storage"
 	"github.com/peeklock/peeklock/internal/storage/pebbledb/faultfs"
 	"github.com/peeklock/peeklock/internal/storage/storagetest"
@@ -122,6 +124,35 @@ func TestCommitsLostFromTheMiddleAreNoticed(t *testing.T) {
 	_, err := Open(testDir, small(all.mount(t)))
 	wantErr(t, err, storage.ErrCorrupt)
 	wantMention(t, err, "only 1 of 3 commits", "MANIFEST-000001")
+}
+
+func TestALogLostWhileItsFlushWasUnderWayIsNamed(t *testing.T) {
+	fs := faultfs.New()
+	slow := slowTables{fs, make(chan struct{})}
+	s := mustOpen(t, testDir, Options{FS: slow})
+	defer close(slow.release)
+	must(t, s.Commit([]storage.Op{storagetest.Put("a", "in the older log")}))
+	_, err := s.engine.db.AsyncFlush()
+	must(t, err)
+	must(t, s.Commit([]storage.Op{storagetest.Put("b", "in the newer log")}))
+
+	all := readFiles(t, fs, testDir)
+	delete(all, "000002.log")
+	_, err = Open(testDir, small(all.mount(t)))
+	wantMention(t, err, "only 1 of 2 commits", "000002.log is missing")
+}
+
+// slowTables holds up every flush until release is closed.
+type slowTables struct {
+	vfs.FS
+	release chan struct{}
+}
+
+func (s slowTables) Create(path string, category vfs.DiskWriteCategory) (vfs.File, error) {
+	if strings.HasSuffix(path, ".sst") {
+		<-s.release
+	}
+	return s.FS.Create(path, category)
 }
 
 func TestDeletingTheFloorAcceptsALostTail(t *testing.T) {

@@ -31,6 +31,7 @@ type engine struct {
 	fs   *fusedFS
 
 	wal       atomic.Uint64 // the number of the log being written
+	olderWAL  atomic.Uint64 // the one before it, which counts until it is flushed
 	flushed   atomic.Bool   // level 0 has grown since a commit last looked
 	compacted chan struct{}
 	wedged    *fuse // blows when Pebble has panicked, and so may hold its locks for ever
@@ -81,7 +82,7 @@ func (e *engine) listener() *pebble.EventListener {
 		DataCorruption: func(info pebble.DataCorruptionInfo) {
 			e.fuse.blow(fmt.Errorf("%w: %s: %w", storage.ErrCorrupt, info.Path, info.Details))
 		},
-		WALCreated: func(info pebble.WALCreateInfo) { e.wal.Store(uint64(info.FileNum)) },
+		WALCreated: func(info pebble.WALCreateInfo) { e.olderWAL.Store(e.wal.Swap(uint64(info.FileNum))) },
 		FlushEnd:   func(pebble.FlushInfo) { e.flushed.Store(true) },
 		CompactionEnd: func(pebble.CompactionInfo) {
 			select {

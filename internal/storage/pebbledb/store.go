@@ -129,7 +129,8 @@ func (s *Store) apply(groups [][]storage.Op, size int) error {
 	}
 	s.commits++
 	s.reclaimer.note(work)
-	return errors.Join(batch.Close(), s.floor.raise(floor{commits: s.commits, wal: s.engine.wal.Load()}))
+	fl := floor{commits: s.commits, wal: s.engine.wal.Load(), olderWAL: s.engine.olderWAL.Load()}
+	return errors.Join(batch.Close(), s.floor.raise(fl))
 }
 
 // batchSize is an upper bound on the bytes of a batch, so that it never regrows.

@@ -66,14 +66,16 @@ const floorName = "COMMITS"
 // close or a kill, may lag after a power cut, and is never ahead.
 type floor struct {
 	commits uint64
-	wal     uint64 // the log in use at the time, to name it if it is lost
+
+	wal, olderWAL uint64 // the last two logs at the time, to name one that is lost
 }
 
-const floorBytes = 8 + 8 + crc32.Size
+const floorBytes = 3*8 + crc32.Size
 
 func (fl floor) encode() []byte {
 	b := binary.BigEndian.AppendUint64(make([]byte, 0, floorBytes), fl.commits)
 	b = binary.BigEndian.AppendUint64(b, fl.wal)
+	b = binary.BigEndian.AppendUint64(b, fl.olderWAL)
 	return binary.BigEndian.AppendUint32(b, crc32.ChecksumIEEE(b))
 }
 
@@ -82,7 +84,7 @@ func (fl floor) encode() []byte {
 func readFloor(f *folder) floor {
 	b, err := f.readStart(floorName, floorBytes)
 	if err == nil && len(b) == floorBytes {
-		fl := floor{commits: binary.BigEndian.Uint64(b), wal: binary.BigEndian.Uint64(b[8:])}
+		fl := floor{commits: binary.BigEndian.Uint64(b), wal: binary.BigEndian.Uint64(b[8:]), olderWAL: binary.BigEndian.Uint64(b[16:])}
 		if string(fl.encode()) == string(b) {
 			return fl
 		}

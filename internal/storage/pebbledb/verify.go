@@ -73,8 +73,10 @@ func checkCommits(t tally, fl floor, manifest string, names []string) error {
 		}
 	}
 	missing := "an older .log file"
-	if last := fmt.Sprintf("%06d.log", fl.wal); fl.wal != 0 && !slices.Contains(names, last) {
-		missing = last
+	for _, wal := range []uint64{fl.olderWAL, fl.wal} { // the newer wins, since the older may be gone by right
+		if name := fmt.Sprintf("%06d.log", wal); wal != 0 && !slices.Contains(names, name) {
+			missing = name
+		}
 	}
 	err := damaged("only %d of %d commits are there: %s is missing, or one of %s is cut or altered",
 		t.count, want, missing, strings.Join(suspects, ", "))

@@ -1,12 +1,16 @@
 package consumers_test
 
 import (
+	"bytes"
 	"context"
+	"strings"
 	"testing"
 	"time"
 
 	"github.com/peeklock/peeklock/broker"
 	"github.com/peeklock/peeklock/consumers"
+	"github.com/peeklock/peeklock/internal/storage"
+	"github.com/peeklock/peeklock/internal/storage/storagetest"
 )
 
 // reload makes the queue forget its locks, by failing a commit that is not the pool's.
@@ -135,4 +139,27 @@ func TestRunEndsWithItsQueue(t *testing.T) {
 			})
 		}
 	}
+}
+
+func TestDamagedMessageIsDeadLetteredAndStopsNoOther(t *testing.T) {
+	setup{queue: broker.QueueConfig{MaxDeliveryCount: 2}}.runBoth(t, func(w *world) {
+		w.send("a-damaged", "b")
+		var damage storage.Op
+		check(w.store.Scan([]byte{0}, []byte{0xff}, func(key, value []byte) error {
+			if bytes.Contains(value, []byte("a-damaged")) {
+				damage = storagetest.Put(string(key), strings.Repeat("\xff", len(value)))
+			}
+			return nil
+		}))
+		check(w.store.Commit([]storage.Op{damage}))
+		w.reload()
+
+		w.start(consumers.Config{}, succeed)
+		pass(time.Second)
+		if len(w.seen()) != 1 || w.reported() == nil {
+			w.Errorf("handled %v and reported %v, want b and the damage", w.seen(), w.reported())
+		}
+		pass(time.Hour)
+		w.wantCounts(broker.Counts{}, 1)
+	})
 }

@@ -152,3 +152,19 @@ func TestSessionsStayInOrderWhileChangingHands(t *testing.T) {
 		}
 	})
 }
+
+func TestRoundCoversTheOldestSessionsAndThenTheRest(t *testing.T) {
+	sessions.run(t, func(w *world) {
+		const round, all = 1 + 64, 70
+		for i := range all * 3 {
+			must(w.q.Send(ctx, inSession(broker.SessionID(fmt.Sprint(i/3)), fmt.Sprint(i/3))))
+		}
+		w.start(consumers.Config{MessagesPerTurn: 1}, succeed)
+		w.wantCounts(broker.Counts{}, 0)
+		for i, event := range w.seen()[:round] {
+			if want := fmt.Sprintf("%d#1@0s", i); event != want {
+				w.Fatalf("turn %d went to %s", i, event)
+			}
+		}
+	})
+}

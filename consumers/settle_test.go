@@ -65,6 +65,9 @@ func TestPermanentErrorDeadLettersAtOnce(t *testing.T) {
 				w.send("a1", "a2")
 				w.start(consumers.Config{}, when("a1", func(context.Context, *message) error { return c.err }))
 				w.wantEvents("a1#1@0s a2#1@0s")
+				if name == "wrapped" {
+					wantError(w, w.reported(), errBoom)
+				}
 				dead := must(w.q.DeadLetters().TryReceive(ctx))
 				if got := dead.DeadLetterDescription; dead.DeadLetterReason != c.reason || got != c.description || !utf8.ValidString(got) {
 					w.Errorf("dead-lettered with %.40q, %.40q (%d bytes)", dead.DeadLetterReason, got, len(got))

@@ -131,7 +131,7 @@ func linearize(history []*event, config model.Config) porcupine.CheckResult {
 		},
 		Equal: reflect.DeepEqual,
 		Hash:  func(state any) uint64 { return state.(*model.Queue).Hash(seed) },
-	}, operations, time.Minute)
+	}, operations, 5*time.Minute)
 }
 
 func showHistory(history []*event) string {

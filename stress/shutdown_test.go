@@ -11,7 +11,8 @@ import (
 
 const (
 	shutdownRaces   = 20
-	shutdownCallers = 40
+	shutdownCallers = 28
+	shutdownWaiters = 12
 )
 
 func TestCloseAnswersEveryCaller(t *testing.T) {
@@ -51,28 +52,36 @@ func raceShutdowns(t *testing.T, last model.Failure, stop func(*liveQueue) error
 			config.KeepExpired = true
 			live := openLiveQueue(t, config)
 			r, s := &recorder{subject: live}, newScript(config, 3)
-			play := func(d dice, wait bool) model.Failure {
-				op := s.next(d, r.now())
-				op.Wait = wait
+			play := func(op model.Op) model.Failure {
 				result := r.do(context.Background(), op)
 				s.learn(op, result)
 				return result.Err
 			}
 			var callers sync.WaitGroup
-			for i := range shutdownCallers {
-				d := d.fork()
+			keepCalling := func(next func() model.Op) {
 				callers.Go(func() {
-					// A wrong last answer would keep a caller here for ever.
-					for turn := 0; play(d, i%2 == 0) != last; turn++ {
-						if turn == 100_000 {
-							t.Errorf("a caller was never told %q", last)
+					for range 100_000 {
+						if play(next()) == last {
 							return
 						}
 					}
+					t.Errorf("a caller was never told %q", last)
 				})
 			}
+			for i := range shutdownWaiters {
+				op := model.Op{Kind: model.Receive, Wait: true, DeadLetters: i%2 == 0}
+				if config.Sessions && i%4 == 1 {
+					op.Kind = model.AcceptNext
+				}
+				keepCalling(func() model.Op { return op })
+			}
+			synctest.Wait()
+			for range shutdownCallers {
+				d := d.fork()
+				keepCalling(func() model.Op { return s.next(d, r.now()) })
+			}
 			for range d.IntN(15) {
-				play(d, false)
+				play(s.next(d, r.now()))
 			}
 			stopping := r.moments.Add(1)
 			if err := stop(live); err != nil {
@@ -80,24 +89,29 @@ func raceShutdowns(t *testing.T, last model.Failure, stop func(*liveQueue) error
 			}
 			callers.Wait()
 
-			seen["races"]++
-			for _, e := range r.history() {
-				seen["operations"]++
-				switch underWay := e.called < stopping && stopping < e.returned; {
-				case underWay && e.result.Err == last:
-					seen["under way and refused"]++
-				case underWay:
-					seen["under way and carried out"]++
-				}
-				if e.result.Err == outcomeUnknown {
-					t.Errorf("%s was left with an unknown outcome", show(e.op))
-				}
-			}
-			if err := (&evidence{history: r.history()}).findUnexpectedError(); err != nil {
-				t.Error(err)
-			}
+			checkAnswers(t, r.history(), stopping, last, seen)
 			then(t, r, config)
 		})
 	}
 	seen.require(t, []string{"under way and refused", "under way and carried out"})
+}
+
+// checkAnswers also counts the calls that were under way at the moment of stopping.
+func checkAnswers(t *testing.T, history []*event, stopping int64, last model.Failure, seen tally) {
+	seen["races"]++
+	for _, e := range history {
+		seen["operations"]++
+		switch underWay := e.called < stopping && stopping < e.returned; {
+		case underWay && e.result.Err == last:
+			seen["under way and refused"]++
+		case underWay:
+			seen["under way and carried out"]++
+		}
+		if e.result.Err == outcomeUnknown {
+			t.Errorf("%s was left with an unknown outcome", show(e.op))
+		}
+	}
+	if err := (&evidence{history: history}).findUnexpectedError(); err != nil {
+		t.Error(err)
+	}
 }

@@ -2,6 +2,9 @@ package interop
 
 import (
 	"context"
+	"errors"
+	"fmt"
+	"slices"
 	"testing"
 	"time"
 
@@ -39,6 +42,37 @@ func TestNamedSessionGivesItsOwnMessagesInOrder(t *testing.T) {
 	check(t, s.AbandonMessage(f.ctx, got[1], nil))
 	f.next(s, "a2", 2)
 	f.next(s, "a3", 1)
+}
+
+// A receive that returns fewer messages than it asked for leaves credit open. The
+// SDK releases what that credit brings before its next receive, and messages already
+// on their way then overtake those. So order holds for a consumer that asks for one
+// message, or waits for all that it asked for.
+func TestSessionStaysInOrderWhileItIsBeingSentTo(t *testing.T) {
+	for _, size := range []int{1, 20} {
+		t.Run(fmt.Sprint(size, " at a time"), func(t *testing.T) {
+			f := setUp(t, withSessions)
+			var ids []string
+			for i := range 200 {
+				ids = append(ids, fmt.Sprint("a", i))
+			}
+			producer, sent := f.another(), make(chan error, 1)
+			go func() {
+				var err error
+				for _, id := range ids {
+					err = errors.Join(err, producer.sender.SendMessage(f.ctx, sessionMessage("A", id), nil))
+				}
+				sent <- err
+			}()
+			s := f.accept("A")
+			for want := range slices.Chunk(ids, size) {
+				for _, m := range f.receive(s, want...) {
+					check(t, s.CompleteMessage(f.ctx, m, nil))
+				}
+			}
+			check(t, <-sent)
+		})
+	}
 }
 
 func TestNextSessionIsTheFreeOneWithTheOldestMessage(t *testing.T) {

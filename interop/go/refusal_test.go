@@ -93,10 +93,13 @@ func TestMissingQueueIsRefused(t *testing.T) {
 func TestDeletedQueueIsRefused(t *testing.T) {
 	f := setUp(t, broker.QueueConfig{})
 	f.send("a")
-	r := f.another().receiver() // the SDK closes its connection when a receive fails for good
+	r := f.another().receiver()
 	f.next(r, "a", 1)
 	check(t, f.server.Namespace.DeleteQueue(f.ctx, f.queue))
-	_, receiveErr := r.ReceiveMessages(f.ctx, 1, nil)
+	got, receiveErr := r.ReceiveMessages(f.ctx, 1, nil)
+	if receiveErr == nil && len(got) == 0 { // how the SDK reports a detached link
+		_, receiveErr = r.ReceiveMessages(f.ctx, 1, nil)
+	}
 	for _, err := range []error{receiveErr, f.sender.SendMessage(f.ctx, message("b"), nil)} {
 		// The error's type depends on whether the SDK has seen its link end by now.
 		wantText(t, fmt.Sprint(err), "could not be found")

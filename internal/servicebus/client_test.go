@@ -91,7 +91,7 @@ func (c *client) detached() *amqp.Error {
 func (c *client) detach(handle uint32) {
 	c.Helper()
 	c.Send(&amqp.Detach{Handle: handle, Closed: true})
-	c.detached()
+	c.equal(c.detached(), (*amqp.Error)(nil))
 }
 
 // quiet requires that the server, once idle, has nothing to say.

@@ -116,6 +116,15 @@ func (r *receiver) finishDrain() {
 	}
 }
 
+// cutOff takes the credit of a link that can send no more. Its end may not be
+// reported for seconds, and until then it would be handed message after message.
+func (r *receiver) cutOff() {
+	if r.limit > 0 {
+		r.limit = 0
+		r.grant()
+	}
+}
+
 // startRest takes the stream's credit away. It must come before the release does.
 func (r *receiver) startRest() {
 	r.mu.Lock()

@@ -1,11 +1,13 @@
 package servicebus
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"slices"
 	"strings"
 	"testing"
+	"testing/synctest"
 	"time"
 
 	"github.com/peeklock/peeklock/broker"
@@ -223,4 +225,22 @@ func TestShutdownIsPoliteBoundedAndBlamesNobody(t *testing.T) {
 		w.equal(now().Sub(start), 2*time.Second)
 		w.take(w.s, "a", 1)
 	})
+}
+
+func TestClosingConnectionIsHandedNoMoreMessages(t *testing.T) {
+	for name, mode := range map[string]amqp.SenderSettleMode{"peek-lock": amqp.SendUnsettled, "receive-and-delete": amqp.SendSettled} {
+		t.Run(name, func(t *testing.T) {
+			inWorld(t, func(w *world) {
+				c, a := w.login(), from("q")
+				a.SenderSettleMode = mode
+				c.Credit(c.attach(a), 0, 100, false)
+				c.quiet()
+				w.shutDown()
+				synctest.Wait() // the client does not answer, so the connection lingers
+				_, err := w.q.Send(context.Background(), broker.Message{Body: []byte("a")})
+				w.check(err)
+				w.take(w.q, "a", 1)
+			})
+		})
+	}
 }

@@ -92,7 +92,7 @@ func TestDeferredMessageIsFetchedAndSettledByToken(t *testing.T) {
 		settle(m, "abandoned", "properties-to-modify", pairs("n", int64(1)))
 		w.wantFailure(settle(m, "completed"), 410, messageLockLost, "The lock supplied is invalid")
 		w.wantFailure(management.manage("renew-lock", "lock-tokens", tokenOf(m)), 410, messageLockLost, "")
-		settle(fetch(1, uint8(1)), "defered") //nolint:misspell // Azure's spelling
+		settle(fetch(1, uint8(1)), "defered") // Azure's spelling
 		settle(fetch(1, uint8(1)), "suspended", "deadletter-reason", "bad", "deadletter-description", nil)
 		w.equal(w.take(w.q.DeadLetters(), "a", 4).ApplicationProperties, map[string]any{"n": int64(1), "DeadLetterReason": "bad"})
 

@@ -127,7 +127,7 @@ var dispositions = map[string]broker.Outcome{
 	"completed": broker.Complete,
 	"abandoned": broker.Abandon,
 	"suspended": broker.DeadLetter,
-	"defered":   broker.Defer, //nolint:misspell // Azure's spelling
+	"defered":   broker.Defer, // Azure's spelling
 }
 
 func (o *operation) updateDisposition() (codec.Map, error) {

@@ -23,6 +23,7 @@ type receiver struct {
 	mode     broker.ReceiveMode
 	maxSize  uint64
 	stopWait context.CancelFunc // ends the wait for a session, if there is one
+	unwatch  func() bool        // stops watching for the connection's closing
 
 	batch settlementBatch // the reader's alone
 
@@ -50,6 +51,11 @@ func (c *connection) attachReceiver(l *amqp.Link, queue *actors.Queue) error {
 	}
 	l.Value = r
 	c.receivers.Add(1)
+	r.unwatch = context.AfterFunc(c.engine.Context(), func() {
+		r.mu.Lock()
+		defer r.mu.Unlock()
+		r.cutOff()
+	})
 	if wanted == nil {
 		r.start(nil, amqp.Reply{})
 		return nil
@@ -140,6 +146,7 @@ func (r *receiver) send(encoder *encoder, d *broker.Delivery) bool {
 		return true
 	}
 	if r.link.Send(amqp.Delivery{Tag: guidOrder(d.LockToken), Settled: r.mode == broker.ReceiveAndDelete}, parts[:]...) != nil {
+		r.cutOff()
 		return false
 	}
 	r.count++
@@ -169,6 +176,7 @@ func (r *receiver) end(vanished bool) {
 	}
 	r.ended, r.vanished = true, vanished
 	r.conn.receivers.Add(-1)
+	r.unwatch()
 	if r.stopWait != nil {
 		r.stopWait()
 	}

@@ -107,7 +107,7 @@ func TestCompleteInTheSameWriteAsTheDetachCounts(t *testing.T) {
 		c.Client.Send(
 			amqp.Frame{Body: &amqp.Disposition{Role: amqp.Receiver, First: c.next().id, Settled: true, State: accepted}},
 			amqp.Frame{Body: &amqp.Detach{Handle: handle, Closed: true}})
-		c.detached()
+		w.equal(c.detached(), (*amqp.Error)(nil))
 		w.take(w.s, "b", 1)
 	})
 }

@@ -13,8 +13,8 @@ import (
 	"github.com/peeklock/peeklock/internal/journal"
 )
 
-// queueActor owns a queue and its dead-letter queue. Its fields need no lock:
-// Proto.Actor calls Receive for one message at a time.
+// queueActor owns a queue with its dead letters, or a topic with all its
+// subscriptions. Its fields need no lock: Proto.Actor calls Receive for one message at a time.
 type queueActor struct {
 	*entity
 
@@ -28,33 +28,33 @@ type queueActor struct {
 	alarmAt time.Time
 
 	recovery recovery
+	couriers int   // shipments on their way to other entities
 	cached   int   // what the namespace's cache budget has on record for us
 	stopping error // if not nil: finish what has arrived, then answer waiters with this
 }
 
 // state is all that a failure throws away.
 type state struct {
-	journal    *journal.Journal
-	main, dead side
-	sessions   map[broker.LockToken]*line // receivers of accepted sessions
-	stirred    []*line                    // those that may have something to get
-	draining   []*receiver
-	receivers  int
-	held       []answer // replies that wait for the open step
-}
+	journal *journal.Journal
+	host    broker.Host
 
-// side is the queue or its dead-letter queue, with those who wait for it.
-type side struct {
-	host broker.Host
-	line line
+	lines     map[journal.Place]*line    // who waits on each queue
+	sessions  map[broker.LockToken]*line // and on each accepted session
+	stirred   []*line                    // those that may have something to get
+	draining  []*receiver
+	receivers int
+
+	held      []answer // what waits for the open step
+	directory *directory
 }
 
 // Besides *request, the mailbox takes these, and the results of the actor's
-// own errands (step.go, recovery.go).
+// own errands (step.go, recovery.go, courier.go).
 type (
 	cancelRequest command.ID
 	wakeUp        struct{}
 	shedCache     struct{}
+	storeFailed   struct{}
 	stopActor     struct{ reason error }
 )
 
@@ -70,7 +70,7 @@ func (a *queueActor) Receive(c actor.Context) {
 	for !a.guard(a.work) {
 		// The state is dropped now, so this pass answers the callers and reloads.
 	}
-	if a.stopping != nil && len(a.inbox) == 0 && a.flight == nil && !a.recovery.loading {
+	if a.stopping != nil && len(a.inbox) == 0 && a.flight == nil && !a.recovery.loading && a.couriers == 0 {
 		a.stop(c)
 	}
 }
@@ -84,10 +84,14 @@ func (a *queueActor) take(message any) {
 		a.cancel(command.ID(m))
 	case *flight:
 		a.land(m)
+	case shipped:
+		a.closeShipment(m)
 	case wakeUp:
 		a.stopAlarm()
 	case shedCache:
 		a.shed()
+	case storeFailed:
+		a.fail(a.ns.store.Err())
 	case reloadDue:
 		a.recovery.timer = nil
 	case reloaded:
@@ -113,8 +117,10 @@ func (a *queueActor) work() {
 	for {
 		idle := false
 		for !idle && s.journal.Pending() < maxStepBytes {
-			idle = !s.main.host.TickOnce(now) && !s.serve(now) && !s.endDrains() && !a.runNext(now)
+			idle = !s.host.TickOnce(now) && !s.serve(now) && !s.endDrains() && (s.host.Reading() || !a.runNext(now))
 		}
+		a.ship()
+		a.retireIfIdle()
 		a.setAlarm()
 		if a.flight != nil {
 			return
@@ -131,12 +137,7 @@ func (a *queueActor) runNext(now time.Time) bool {
 		return false
 	}
 	r := a.inbox[0]
-	a.inbox[0] = nil
-	if len(a.inbox) == 1 {
-		a.inbox = a.inbox[:0] // keep the room
-	} else {
-		a.inbox = a.inbox[1:]
-	}
+	a.inbox = dropFirst(a.inbox)
 	if r.stage == queued { // it may have been canceled meanwhile
 		r.stage = started
 		a.run(now, r)
@@ -144,15 +145,22 @@ func (a *queueActor) runNext(now time.Time) bool {
 	return true
 }
 
+func dropFirst[T any](list []*T) []*T {
+	if list[0] = nil; len(list) == 1 {
+		return list[:0] // keep the room
+	}
+	return list[1:]
+}
+
 // setAlarm makes sure of a wake-up at the next deadline, before anyone is told
 // of that deadline. An alarm that is too early is left alone: it costs one idle
 // turn, where moving it would cost something for every message.
 func (a *queueActor) setAlarm() {
-	due, ok := a.state.main.host.Queue().NextDeadline()
+	due, ok := a.state.host.NextDeadline()
 	if !ok || a.alarm != nil && !due.Before(a.alarmAt) {
 		return
 	}
-	if a.state.journal.Pending() >= maxStepBytes {
+	if a.state.journal.Pending() >= maxStepBytes || a.state.host.Reading() {
 		return // the store's answer will wake us, and an overdue alarm would spin
 	}
 	a.stopAlarm()

@@ -53,6 +53,17 @@ func weigh(cmd command.Command) (items, content int) {
 		for i := range cmd.Envelopes {
 			content += len(cmd.Envelopes[i].Data)
 		}
+	case *command.Arrive:
+		items = len(cmd.Arrivals)
+		for i := range cmd.Arrivals {
+			content += len(cmd.Arrivals[i].Envelope.Data)
+		}
+	case *command.Transact:
+		items = len(cmd.Settlements) + len(cmd.Cancels)
+		for i := range cmd.Sends {
+			n, size := weigh(&cmd.Sends[i])
+			items, content = items+n, content+size
+		}
 	case *command.SetSessionState:
 		content = len(cmd.State)
 	case *command.Settle:

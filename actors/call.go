@@ -50,10 +50,10 @@ func (p port) call(ctx context.Context, op string, kind callKind, cmd command.Co
 }
 
 func (p port) path() string {
-	if p.deadLetters {
-		return p.name + "/$DeadLetterQueue"
+	if record := p.about.Load(); record.Sub != 0 {
+		return p.name + "/Subscriptions/" + record.Name + p.part.Suffix()
 	}
-	return p.name
+	return p.name + p.part.Suffix()
 }
 
 func (p port) fault(op string, err error) error { return &opError{op + " on", p.path(), err} }

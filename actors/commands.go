@@ -6,46 +6,48 @@ import (
 
 	"github.com/peeklock/peeklock/broker"
 	"github.com/peeklock/peeklock/internal/command"
+	"github.com/peeklock/peeklock/internal/journal"
 )
 
 // run carries out one request.
 func (a *queueActor) run(now time.Time, r *request) {
 	s := a.state
+	q, err := s.host.Queue(r.place)
+	if s.host.Idle() {
+		err = errIdle
+	}
+	if _, credit := r.cmd.(*command.Credit); err != nil && !credit {
+		s.answer(r, &command.Reply{Err: err})
+		return
+	}
 	switch cmd := r.cmd.(type) {
 	case *command.Receive:
-		a.join(now, &receiver{request: r, who: cmd.Receiver, maxMessages: uint64(cmd.Max), maxBytes: maxStepBytes}, cmd.Wait)
+		a.join(now, &receiver{request: r, queue: q, who: cmd.Receiver, maxMessages: uint64(cmd.Max), maxBytes: maxStepBytes}, cmd.Wait)
 	case *command.AcceptNextSession:
-		a.join(now, &receiver{request: r, wantsSession: true, maxMessages: 1, maxBytes: 1}, cmd.Wait)
+		a.join(now, &receiver{request: r, queue: q, wantsSession: true, maxMessages: 1, maxBytes: 1}, cmd.Wait)
 	case *command.Attach:
-		a.join(now, &receiver{request: r, who: cmd.Receiver}, true)
+		a.join(now, &receiver{request: r, queue: q, who: cmd.Receiver}, true)
 	case *command.Credit:
 		if stream := a.unanswered[cmd.Stream]; stream != nil && stream.stream() && stream.receiver != nil {
 			s.grant(stream.receiver, cmd)
 		}
 		s.answer(r, &command.Reply{})
 	default:
-		reply, err := apply(now, s.sideOf(r).host, cmd)
+		reply, err := apply(now, s.host, q, cmd)
 		if err != nil {
 			reply = &command.Reply{Err: err}
 		}
+		s.host.Report(s) // first, so that whoever is told of a new subscription can look it up
 		s.answer(r, reply)
 	}
 }
 
-func (s *state) sideOf(r *request) *side {
-	if r.deadLetters {
-		return &s.dead
-	}
-	return &s.main
-}
-
-// apply carries out a command that needs nothing but the queue.
-func apply(now time.Time, host broker.Host, cmd command.Command) (reply *command.Reply, err error) {
-	q := host.Queue()
+// apply carries out a command that needs nothing but the entity.
+func apply(now time.Time, host broker.Host, q *broker.Queue, cmd command.Command) (reply *command.Reply, err error) {
 	reply = &command.Reply{}
 	switch cmd := cmd.(type) {
 	case *command.Send:
-		reply.Receipts, err = host.Send(now, cmd.Envelopes)
+		reply.Receipts, err = host.Send(now, q, cmd.To, cmd.Envelopes)
 	case *command.CancelScheduled:
 		err = q.CancelScheduled(now, cmd.Numbers...)
 	case *command.ReceiveDeferred:
@@ -70,7 +72,7 @@ func apply(now time.Time, host broker.Host, cmd command.Command) (reply *command
 		reply.LockedUntil = make([]time.Time, 1)
 		reply.LockedUntil[0], err = q.RenewSessionLock(now, cmd.Token, cmd.Duration)
 	case *command.GetSessionState:
-		reply.State, err = host.SessionState(now, cmd.Token)
+		reply.State, err = host.SessionState(now, q, cmd.Token)
 	case *command.SetSessionState:
 		err = q.SetSessionState(now, cmd.Token, cmd.State)
 	case *command.CloseSession:
@@ -81,10 +83,59 @@ func apply(now time.Time, host broker.Host, cmd command.Command) (reply *command
 		}
 	case *command.Stats:
 		reply.Stats = new(q.Stats(now))
+	case *command.DeleteMessages:
+		reply.Count, err = q.DeleteMessages(now, cmd.Query)
+	case *command.ListSessions:
+		reply.Sessions, err = q.ListSessions(now, cmd.Query)
+	case *command.Transact:
+		reply.Receipts, err = transact(host, cmd)
+	case *command.Reserve:
+		reply.Receipts, err = host.Reserve(cmd.Count)
+	case *command.Arrive:
+		reply.Verdict = new(host.Arrive(now, cmd.Source, cmd.Arrivals))
 	default:
-		err = fmt.Errorf("%w: a queue does not take the command %T", broker.ErrNotAllowed, cmd)
+		reply.Rules, err = administer(host, q, cmd)
 	}
 	return reply, err
+}
+
+func administer(host broker.Host, q *broker.Queue, cmd command.Command) ([]broker.Rule, error) {
+	switch cmd := cmd.(type) {
+	case *command.Update:
+		return nil, host.Update(q, journal.Subscription{Settings: cmd.Settings, IgnoreFilterErrors: cmd.IgnoreFilterErrors})
+	case *command.CreateSubscription:
+		return nil, host.CreateSubscription(cmd.Subscription, cmd.Rules)
+	case *command.DeleteSubscription:
+		return nil, host.DeleteSubscription(q)
+	case *command.AddRule:
+		return nil, host.AddRule(q, cmd.Rule)
+	case *command.RemoveRule:
+		return nil, host.RemoveRule(q, cmd.Name)
+	case *command.ListRules:
+		return host.Rules(q, cmd.Skip, cmd.Limit)
+	}
+	return nil, fmt.Errorf("%w: an entity does not take the command %T", broker.ErrNotAllowed, cmd)
+}
+
+func transact(host broker.Host, cmd *command.Transact) ([]broker.Receipt, error) {
+	tx := host.Begin()
+	for _, s := range cmd.Settlements {
+		q, err := host.Queue(s.Place)
+		if err == nil {
+			err = tx.Settle(q, s.Token, s.Settlement.Settlement)
+		}
+		if err != nil {
+			return nil, err
+		}
+	}
+	tx.CancelScheduled(cmd.Cancels)
+	for _, send := range cmd.Sends {
+		tx.Send(send.To, send.Envelopes)
+	}
+	if cmd.DryRun {
+		return nil, tx.Check()
+	}
+	return tx.Commit()
 }
 
 func settle(now time.Time, q *broker.Queue, settlements []command.Settlement) (errs []error) {
@@ -114,7 +165,7 @@ func (a *queueActor) cancel(id command.ID) {
 	case r.receiver != nil:
 		s.remove(r.receiver)
 		a.finish(r, canceled)
-	case !r.stream() && giveBack(a.ns.clock.Now(), s.sideOf(r).host.Queue(), r.held):
+	case !r.stream() && s.giveBack(r):
 		a.finish(r, canceled)
 	}
 }
@@ -122,7 +173,14 @@ func (a *queueActor) cancel(id command.ID) {
 // giveBack undoes the locks in a reply that nobody has seen yet. It reports
 // false if the reply must reach its caller instead: a receive-and-delete cannot
 // be undone, and neither can the delivery that an expired lock has counted.
-func giveBack(now time.Time, q *broker.Queue, reply *command.Reply) bool {
+func (s *state) giveBack(r *request) bool {
+	q, err := s.host.Queue(r.place)
+	if err != nil {
+		return false
+	}
+	// The queue keeps the time that it has. A later one would act on all that is
+	// due, however much, here and now.
+	reply, now := r.held, time.Time{}
 	if reply.Session != nil {
 		_ = q.CloseSession(now, reply.Session.Token) // fails only if it has freed itself
 		return true

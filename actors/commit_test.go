@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"strings"
 	"sync/atomic"
 	"testing"
 	"testing/synctest"
@@ -118,8 +119,10 @@ func TestAQueueThatCannotReloadRefusesAndKeepsTrying(t *testing.T) {
 
 func TestAFailedStoreConfirmsNothingMore(t *testing.T) {
 	run(t, broker.QueueConfig{}, func(r *rig) {
+		waiter := r.beginReceive()
 		r.disk.Fail(errDisk)
 		<-r.ns.Failed()
+		r.wantError(waiter.failure(), broker.ErrUnavailable, errDisk)
 		r.wantError(r.ns.Health(), errDisk)
 		r.wantError(r.beginSend(text("a")).failure(), errDisk)
 		r.wantError(r.beginSend(text("b")).failure(), broker.ErrUnavailable)
@@ -253,6 +256,21 @@ func TestDeadlinesThatFallTogetherAreCommittedInParts(t *testing.T) {
 		r.clock.Advance(time.Hour)
 		if stats := must(r.q.Stats(ctx)); stats.Active != len(messages) || r.disk.Commits()-before < 3 {
 			r.Fatalf("%+v after %d commits", stats, r.disk.Commits()-before)
+		}
+	})
+}
+
+func TestADamagedMessageDoesNotHoldUpItsNeighbours(t *testing.T) {
+	run(t, broker.QueueConfig{}, func(r *rig) {
+		r.send("damaged", "sound")
+		for key, value := range must(storagetest.Dump(r.disk)) {
+			if strings.HasSuffix(value, "damaged") {
+				check(r.disk.Commit([]storage.Op{storagetest.Put(key, "\xff")}))
+			}
+		}
+		r.restart(r.clock)
+		if got := must(r.q.ReceiveBatch(ctx, actors.ReceiveOptions{Max: 2})); len(got) != 1 || string(got[0].Body) != "sound" {
+			r.Fatalf("got %v", got)
 		}
 	})
 }

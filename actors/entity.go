@@ -8,17 +8,18 @@ import (
 	"github.com/asynkron/protoactor-go/actor"
 	"golang.org/x/sync/semaphore"
 
-	"github.com/peeklock/peeklock/broker"
 	"github.com/peeklock/peeklock/internal/command"
 	"github.com/peeklock/peeklock/internal/journal"
 )
 
-// entity is the outside of a queue's actor: the part that any goroutine may touch.
+// entity is the outside of an actor: the part that any goroutine may touch.
 type entity struct {
-	ns     *Namespace
-	id     journal.EntityID
-	name   string
-	config broker.QueueConfig
+	ns      *Namespace
+	id      journal.EntityID
+	name    string
+	isTopic bool
+
+	directory directory
 
 	room   *semaphore.Weighted
 	lastID atomic.Uint64
@@ -37,10 +38,10 @@ type entity struct {
 
 // request is the local envelope around a command.
 type request struct {
-	id          command.ID
-	cmd         command.Command
-	deadLetters bool
-	reply       func(*command.Reply)
+	id    command.ID
+	cmd   command.Command
+	place journal.Place
+	reply func(*command.Reply)
 
 	room, sharedRoom int64 // what it was admitted with
 
@@ -64,17 +65,24 @@ func (r *request) stream() bool {
 	return ok
 }
 
-// port is the way to a queue or to its dead-letter queue.
+// port is the way to one of an entity's queues.
 type port struct {
 	*entity
-	deadLetters bool
+	about *description
+	part  journal.Part
 }
+
+func (e *entity) rootPort() port { return port{e, &e.directory.root, journal.Main} }
+
+func (p port) Entity() journal.EntityID { return p.id }
+
+func (p port) Place() journal.Place { return journal.Place{Sub: p.about.Load().Sub, Part: p.part} }
 
 func (p port) newRequest(cmd command.Command, reply func(*command.Reply)) *request {
 	if reply == nil {
 		reply = func(*command.Reply) {}
 	}
-	return &request{id: command.ID(p.lastID.Add(1)), cmd: cmd, deadLetters: p.deadLetters, reply: reply}
+	return &request{id: command.ID(p.lastID.Add(1)), cmd: cmd, place: p.Place(), reply: reply}
 }
 
 func (p port) Submit(ctx context.Context, cmd command.Command, reply func(*command.Reply)) (command.ID, error) {
@@ -133,6 +141,12 @@ func (e *entity) close(reason error) {
 		e.closed = reason
 		e.ns.system.Root.Send(e.pid, stopActor{reason})
 	}
+}
+
+func (e *entity) isClosed() bool {
+	e.gate.RLock()
+	defer e.gate.RUnlock()
+	return e.closed != nil
 }
 
 // silence reports whether this call was the one to end all sending.

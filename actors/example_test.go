@@ -188,3 +188,59 @@ func ExampleSession() {
 	// true
 	// 1 item
 }
+
+func ExampleTopic() {
+	ns := must(actors.Open(ctx, actors.Options{}))
+	defer ns.Close(ctx)
+	topic := must(ns.CreateTopic(ctx, "orders", broker.TopicConfig{}))
+	must(topic.CreateSubscription(ctx, "audit", broker.SubscriptionConfig{}))
+	review := must(topic.CreateSubscription(ctx, "review", broker.SubscriptionConfig{}, broker.Rule{
+		Name:   "large",
+		Filter: &broker.SQL{Expression: "total > 10000"},
+		Action: &broker.SQL{Expression: "SET priority = 'high'"},
+	}))
+
+	for _, total := range []int{50, 25000} {
+		must(topic.Send(ctx, broker.Message{ApplicationProperties: map[string]any{"total": total}}))
+	}
+	for _, s := range topic.Subscriptions() {
+		fmt.Println(s.Name(), must(s.Stats(ctx)).Active)
+	}
+	fmt.Println(must(review.Receive(ctx)).ApplicationProperties)
+	// Output:
+	// orders/Subscriptions/audit 2
+	// orders/Subscriptions/review 1
+	// map[RuleName:large priority:high total:25000]
+}
+
+func ExampleTransaction() {
+	ns := must(actors.Open(ctx, actors.Options{}))
+	defer ns.Close(ctx)
+	orders := must(ns.CreateQueue(ctx, "orders", broker.QueueConfig{}))
+	invoices := must(ns.CreateQueue(ctx, "invoices", broker.QueueConfig{}))
+	must(orders.Send(ctx, text("order 7")))
+
+	// Either the order is done and its invoice is sent, or neither.
+	order := must(orders.Receive(ctx))
+	var tx actors.Transaction
+	tx.Complete(orders, order)
+	tx.Send(invoices, text("invoice for "+string(order.Body)))
+	check(tx.Commit(ctx))
+
+	fmt.Println(string(must(invoices.Receive(ctx)).Body))
+	// Output: invoice for order 7
+}
+
+func Example_forwarding() {
+	ns := must(actors.Open(ctx, actors.Options{}))
+	defer ns.Close(ctx)
+	triage := must(ns.CreateQueue(ctx, "triage", broker.QueueConfig{}))
+	work := must(ns.CreateQueue(ctx, "work", broker.QueueConfig{ForwardDeadLetteredMessagesTo: "triage"}))
+	inbox := must(ns.CreateQueue(ctx, "inbox", broker.QueueConfig{ForwardTo: "work"}))
+
+	must(inbox.Send(ctx, text("nonsense")))
+	check(work.DeadLetter(ctx, must(work.Receive(ctx)), "BadJSON", ""))
+	msg := must(triage.Receive(ctx))
+	fmt.Println(string(msg.Body), msg.DeadLetterSource, msg.DeadLetterReason)
+	// Output: nonsense work BadJSON
+}

@@ -48,29 +48,53 @@ func (r *rig) restart(clock clockx.Clock) {
 	r.q = must(r.ns.Queue("orders"))
 }
 
+func (r *rig) queue(name string) *actors.Queue { return must(r.ns.Queue(name)) }
+
+func (r *rig) subscription(name string) *actors.Subscription {
+	return must(must(r.ns.Topic("events")).Subscription(name))
+}
+
+// wantNoContent checks that no message has left a record behind.
+func (r *rig) wantNoContent() {
+	r.Helper()
+	synctest.Wait()
+	for key := range must(storagetest.Dump(r.disk)) {
+		if key[0] == 'e' && strings.Contains("bhpstx", key[9:10]) {
+			r.Errorf("record %q is left", key)
+		}
+	}
+}
+
 func (r *rig) send(bodies ...string) {
 	for _, body := range bodies {
 		must(r.q.Send(ctx, text(body)))
 	}
 }
 
-// wantBodies empties the queue and compares what came out.
 func (r *rig) wantBodies(want string) {
 	r.Helper()
+	r.wantIn(r.q, want)
+}
+
+// wantIn empties a queue, once all is quiet, and compares what came out.
+func (r *rig) wantIn(q *actors.Queue, want string) (all []*broker.ReceivedMessage) {
+	r.Helper()
+	synctest.Wait()
 	var got []string
 	for {
-		messages, err := r.q.ReceiveBatch(ctx, actors.ReceiveOptions{Max: 100, Mode: broker.ReceiveAndDelete, NoWait: true})
+		messages, err := q.ReceiveBatch(ctx, actors.ReceiveOptions{Max: 100, Mode: broker.ReceiveAndDelete, NoWait: true})
 		if err != nil {
 			r.wantError(err, broker.ErrNoMessage)
 			break
 		}
 		for _, m := range messages {
-			got = append(got, string(m.Body))
+			all, got = append(all, m), append(got, string(m.Body))
 		}
 	}
 	if strings.Join(got, " ") != want {
-		r.Fatalf("the queue held %q, want %q", got, want)
+		r.Fatalf("%s held %q, want %q", q.Name(), got, want)
 	}
+	return all
 }
 
 func (r *rig) wantError(err error, kinds ...error) {

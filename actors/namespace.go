@@ -51,13 +51,16 @@ type Namespace struct {
 
 	topology topology
 
+	life      context.Context // ends when Close is first called
+	endLife   context.CancelFunc
+	closeOnce sync.Once
+
 	mu       sync.RWMutex
 	entities map[string]*entity // by lower-case name
-	closing  bool
 	closed   chan struct{}
 }
 
-// Open starts a namespace with the queues that its store holds.
+// Open starts a namespace with the queues and topics that its store holds.
 func Open(ctx context.Context, options Options) (*Namespace, error) {
 	if options.Store == nil {
 		options.Store = storage.NewHandle(storage.NewMemory())
@@ -88,6 +91,7 @@ func Open(ctx context.Context, options Options) (*Namespace, error) {
 		entities: map[string]*entity{},
 		closed:   make(chan struct{}),
 	}
+	n.life, n.endLife = context.WithCancel(context.Background())
 	n.committer = storage.NewCommitter(s, func() storage.Op { return journal.ClockOp(n.clock.Now()) })
 	if lead := n.clock.currentLead(); lead >= minStep {
 		n.log.Warn("the clock is behind the store's last commit, so broker time runs ahead of it", "by", lead)
@@ -96,7 +100,19 @@ func Open(ctx context.Context, options Options) (*Namespace, error) {
 		_ = n.Close(context.WithoutCancel(ctx)) // fails only with its context
 		return nil, err
 	}
+	n.errands.Schedule(n.watchStore)
 	return n, nil
+}
+
+// watchStore sees to it that those who wait on an idle queue hear of a failed store.
+func (n *Namespace) watchStore() {
+	select {
+	case <-n.store.Failed():
+		for _, e := range n.all() {
+			e.tell(storeFailed{})
+		}
+	case <-n.life.Done():
+	}
 }
 
 func newActorSystem() *actor.ActorSystem {
@@ -121,13 +137,11 @@ func (n *Namespace) restore(ctx context.Context, catalog journal.Catalog) error 
 		}
 		e, s, err := n.newEntity(record)
 		if err != nil {
-			return fmt.Errorf("load queue %q: %w", record.Name, err)
+			return fmt.Errorf("load %s %q: %w", record.Kind, record.Name, err)
 		}
 		states[e] = s
 	}
-	for e, s := range states {
-		n.add(e, s)
-	}
+	n.add(states)
 	return nil
 }
 
@@ -137,17 +151,14 @@ func (n *Namespace) Clock() clockx.Clock { return n.clock }
 
 // Health returns nil if every queue is usable, and otherwise a reason.
 func (n *Namespace) Health() error {
-	n.mu.RLock()
-	closing := n.closing
-	n.mu.RUnlock()
-	if closing {
+	if n.life.Err() != nil {
 		return broker.ErrClosed
 	}
 	if err := n.store.Err(); err != nil {
 		return fmt.Errorf("%w: %w", broker.ErrUnavailable, err)
 	}
 	for e, cause := range n.down.Range {
-		return fmt.Errorf("%w: queue %q is reloading: %w", broker.ErrUnavailable, e.(*entity).name, cause.(error))
+		return fmt.Errorf("%w: %q is reloading: %w", broker.ErrUnavailable, e.(*entity).name, cause.(error))
 	}
 	return nil
 }
@@ -175,12 +186,10 @@ func (n *Namespace) Backup(w io.Writer) error {
 // If ctx ends first, Close returns its error and the shutdown goes on. It may
 // be called again.
 func (n *Namespace) Close(ctx context.Context) error {
-	n.mu.Lock()
-	if !n.closing {
-		n.closing = true
+	n.closeOnce.Do(func() {
+		n.endLife()
 		go n.shutDown()
-	}
-	n.mu.Unlock()
+	})
 	select {
 	case <-n.closed:
 		return nil

@@ -2,35 +2,84 @@ package actors
 
 import (
 	"context"
-	"slices"
 	"time"
 
 	"github.com/peeklock/peeklock/broker"
 	"github.com/peeklock/peeklock/clockx"
 	"github.com/peeklock/peeklock/internal/command"
+	"github.com/peeklock/peeklock/internal/journal"
 )
 
-// Queue is a handle to a queue or a dead-letter queue. It holds no state, and
-// any number of goroutines may share it. It receives and settles with the
-// methods of [Receiver].
+// Queue is a handle to a queue, a subscription or a dead-letter queue. It holds
+// no state, and any number of goroutines may share it. Its main methods are
+// those of [Sender] and [Receiver].
 //
 // On a queue with sessions, a receive through this handle borrows the session
 // of the message that it gets, so the next message of that session comes only
 // once this one is settled. To keep a session longer, accept it.
-type Queue struct{ Receiver }
-
-func newQueue(e *entity, deadLetters bool) *Queue {
-	return &Queue{Receiver{port: port{e, deadLetters}}}
+type Queue struct {
+	Sender
+	Receiver
+	port port
 }
 
-// Name returns the queue's name, with "/$DeadLetterQueue" for a dead-letter queue.
+func newQueue(p port) *Queue { return &Queue{Sender{p}, Receiver{port: p}, p} }
+
+// CreateQueue adds a queue, and returns once it is stored. If a queue or topic
+// has the name, in any letter case, it returns [broker.ErrEntityAlreadyExists].
+func (n *Namespace) CreateQueue(ctx context.Context, name string, config broker.QueueConfig) (*Queue, error) {
+	e, err := n.create(ctx, journal.KindQueue, name, journal.Settings(config))
+	if err != nil {
+		return nil, err
+	}
+	return newQueue(e.rootPort()), nil
+}
+
+// UpdateQueue replaces all of a queue's settings. RequiresSession,
+// RequiresDuplicateDetection and EnablePartitioning must stay as they are.
+// Messages and locks keep the times that they have.
+func (n *Namespace) UpdateQueue(ctx context.Context, name string, config broker.QueueConfig) error {
+	q, err := n.Queue(name)
+	if err != nil {
+		return err
+	}
+	return q.port.update(ctx, &command.Update{Settings: journal.Settings(config)})
+}
+
+// DeleteQueue removes a queue with all its messages. Its waiting receivers, and
+// later calls on its handles, get [broker.ErrEntityNotFound].
+func (n *Namespace) DeleteQueue(ctx context.Context, name string) error {
+	return n.delete(ctx, name, false)
+}
+
+// Queue returns a handle to the queue with that name, in any letter case.
+func (n *Namespace) Queue(name string) (*Queue, error) {
+	e, err := n.findKind(name, false)
+	if err != nil {
+		return nil, &opError{"look up", name, err}
+	}
+	return newQueue(e.rootPort()), nil
+}
+
+// Queues returns a handle to each queue, in name order.
+func (n *Namespace) Queues() (queues []*Queue) {
+	for _, e := range n.list(false) {
+		queues = append(queues, newQueue(e.rootPort()))
+	}
+	return queues
+}
+
+// Name returns the path by which an SDK knows it, such as "orders" or
+// "events/Subscriptions/audit/$DeadLetterQueue".
 func (q *Queue) Name() string { return q.port.path() }
 
-// Config returns the queue's settings with the defaults filled in. A
-// dead-letter queue has those of its queue, but for RequiresSession.
+// Config returns the settings with the defaults filled in. A subscription has
+// its topic's size limits, and a dead-letter queue the settings of its queue
+// but for RequiresSession.
 func (q *Queue) Config() broker.QueueConfig {
-	config := q.port.config
-	config.RequiresSession = config.RequiresSession && !q.port.deadLetters
+	config, root := broker.QueueConfig(q.port.about.Load().Settings), q.port.directory.root.Load().Settings
+	config.MaxSizeInMegabytes, config.MaxMessageSizeInKilobytes = root.MaxSizeInMegabytes, root.MaxMessageSizeInKilobytes
+	config.RequiresSession = config.RequiresSession && q.port.part == journal.Main
 	return config
 }
 
@@ -38,41 +87,14 @@ func (q *Queue) Config() broker.QueueConfig {
 func (q *Queue) Clock() clockx.Clock { return q.port.ns.clock }
 
 // DeadLetters returns a handle to the dead-letter queue.
-func (q *Queue) DeadLetters() *Queue { return newQueue(q.port.entity, true) }
-
-// Send adds a message, and returns once it is stored.
-func (q *Queue) Send(ctx context.Context, message broker.Message) (broker.Receipt, error) {
-	receipts, err := q.SendBatch(ctx, []broker.Message{message})
-	if err != nil {
-		return broker.Receipt{}, err
-	}
-	return receipts[0], nil
+func (q *Queue) DeadLetters() *Queue {
+	return newQueue(port{q.port.entity, q.port.about, journal.DeadLetters})
 }
 
-// SendBatch adds messages, all or none, as [broker.Queue.Send] does.
-func (q *Queue) SendBatch(ctx context.Context, messages []broker.Message) ([]broker.Receipt, error) {
-	envelopes, err := broker.Envelopes(messages)
-	if err != nil {
-		return nil, q.port.fault("send", err)
-	}
-	reply, err := q.port.call(ctx, "send", writes, &command.Send{Envelopes: envelopes})
-	if err != nil {
-		return nil, err
-	}
-	return reply.Receipts, nil
-}
-
-// Schedule sends a message that joins the queue at the given time. Until then
-// the receipt's sequence number can cancel it.
-func (q *Queue) Schedule(ctx context.Context, message broker.Message, at time.Time) (broker.Receipt, error) {
-	message.ScheduledEnqueueTime = at
-	return q.Send(ctx, message)
-}
-
-// CancelScheduled deletes scheduled messages, all or none.
-func (q *Queue) CancelScheduled(ctx context.Context, numbers ...broker.SequenceNumber) error {
-	_, err := q.port.call(ctx, "cancel", writes, &command.CancelScheduled{Numbers: slices.Clone(numbers)})
-	return err
+// TransferDeadLetters returns a handle to the transfer dead-letter queue. It has
+// the messages that a [Transaction] sent through here to an entity that refused them.
+func (q *Queue) TransferDeadLetters() *Queue {
+	return newQueue(port{q.port.entity, q.port.about, journal.TransferDeadLetters})
 }
 
 // RenewLock makes a message's lock last until d from now, and returns that
@@ -93,6 +115,15 @@ func (q *Queue) Stats(ctx context.Context) (broker.Stats, error) {
 		return broker.Stats{}, err
 	}
 	return *reply.Stats, nil
+}
+
+// ListSessions returns a page of the sessions that have messages or state.
+func (q *Queue) ListSessions(ctx context.Context, query broker.SessionQuery) ([]broker.SessionID, error) {
+	reply, err := q.port.call(ctx, "list sessions", reads, &command.ListSessions{Query: query})
+	if err != nil {
+		return nil, err
+	}
+	return reply.Sessions, nil
 }
 
 // PortOf returns the way to a queue for Peeklock's own protocol fronts. It

@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"slices"
+	"time"
 
 	"github.com/peeklock/peeklock/broker"
 	"github.com/peeklock/peeklock/internal/command"
@@ -68,6 +69,18 @@ func (r *Receiver) Peek(ctx context.Context, from broker.SequenceNumber, limit i
 	return r.fetch(ctx, "peek", reads, cmd)
 }
 
+// DeleteMessages deletes up to limit (500 at most, or for zero) of the messages
+// that could be received right now, oldest first, and returns how many. It spares
+// those enqueued at or after the given time, unless that is zero.
+func (r *Receiver) DeleteMessages(ctx context.Context, limit int, enqueuedBefore time.Time) (int, error) {
+	query := broker.DeleteQuery{Max: limit, EnqueuedBefore: enqueuedBefore, Session: r.who(broker.PeekLock).Session}
+	reply, err := r.port.call(ctx, "delete messages", writes, &command.DeleteMessages{Query: query})
+	if err != nil {
+		return 0, err
+	}
+	return reply.Count, nil
+}
+
 func (r *Receiver) who(mode broker.ReceiveMode) broker.Receiver {
 	if r.session == nil {
 		return broker.Receiver{Mode: mode}
@@ -81,11 +94,19 @@ func (r *Receiver) fetch(ctx context.Context, op string, kind callKind, cmd comm
 	if err != nil {
 		return nil, err
 	}
-	messages := make([]*broker.ReceivedMessage, len(reply.Deliveries))
-	for i := range messages {
-		if messages[i], err = reply.Deliveries[i].Decode(); err != nil {
-			return nil, r.port.fault(op, err)
+	// A damaged message must not take its neighbours with it. Its own lock will
+	// expire, so in time it is dead-lettered.
+	messages := make([]*broker.ReceivedMessage, 0, len(reply.Deliveries))
+	for i := range reply.Deliveries {
+		var m *broker.ReceivedMessage
+		if m, err = reply.Deliveries[i].Decode(); err != nil {
+			r.port.ns.log.Error("a stored message cannot be decoded", "queue", r.port.path(), "cause", err)
+		} else {
+			messages = append(messages, m)
 		}
+	}
+	if len(messages) == 0 && err != nil {
+		return nil, r.port.fault(op, err)
 	}
 	return messages, nil
 }

@@ -8,6 +8,7 @@ import (
 
 	"github.com/peeklock/peeklock/broker"
 	"github.com/peeklock/peeklock/internal/command"
+	"github.com/peeklock/peeklock/internal/journal"
 )
 
 // Delivery is push by credit, and nothing polls. Whoever wants something stands
@@ -15,20 +16,21 @@ import (
 // stream. When something is ready, the first in line gets it. A stream that has
 // credit left then goes to the back, so streams take turns.
 
-// maxReceivers bounds the waiting calls and open streams of one queue.
+// maxReceivers bounds the waiting calls and open streams of one entity.
 const maxReceivers = 100_000
 
 type receiver struct {
 	*request
+	queue        *broker.Queue
 	who          broker.Receiver
 	wantsSession bool
 
 	messages, maxMessages uint64 // what it has had, and may have
 	bytes, maxBytes       uint64
 
-	line  *line
-	in    *list.List // which of the line's two
-	place *list.Element
+	line *line
+	in   *list.List // which of the line's two
+	spot *list.Element
 }
 
 func (r *receiver) hasCredit() bool { return r.messages < r.maxMessages && r.bytes < r.maxBytes }
@@ -37,7 +39,8 @@ func (r *receiver) hasCredit() bool { return r.messages < r.maxMessages && r.byt
 type line struct {
 	hungry  list.List // with credit, next to be served first
 	resting list.List // streams without
-	session broker.LockToken
+	place   journal.Place
+	session broker.LockToken // zero for a queue
 	stirred bool
 }
 
@@ -45,7 +48,7 @@ type line struct {
 // their chance at whatever is ready, so it takes nothing from them.
 func (a *queueActor) join(now time.Time, r *receiver, wait bool) {
 	s := a.state
-	err := s.sideOf(r.request).host.CheckReceiver(r.who)
+	err := s.host.CheckReceiver(r.queue, r.who)
 	if err == nil && !r.stream() {
 		if err = s.feed(now, r); err == nil {
 			return
@@ -59,6 +62,7 @@ func (a *queueActor) join(now time.Time, r *receiver, wait bool) {
 		s.answer(r.request, &command.Reply{Err: err})
 	default:
 		s.receivers++
+		s.host.Listen(r.queue, +1)
 		r.receiver, r.line = r, s.lineFor(r)
 		r.stand()
 		a.readmit(r.request) // or idle receivers would keep the senders out
@@ -72,10 +76,13 @@ func nothingReady(err error) bool {
 func (s *state) lineFor(r *receiver) *line {
 	token := r.who.Session
 	if token == (broker.LockToken{}) {
-		return &s.sideOf(r.request).line
+		if s.lines[r.place] == nil {
+			s.lines[r.place] = &line{place: r.place}
+		}
+		return s.lines[r.place]
 	}
 	if s.sessions[token] == nil {
-		s.sessions[token] = &line{session: token}
+		s.sessions[token] = &line{place: r.place, session: token}
 	}
 	return s.sessions[token]
 }
@@ -87,19 +94,20 @@ func (r *receiver) stand() {
 		to = &r.line.hungry
 	}
 	if r.in == to {
-		to.MoveToBack(r.place)
+		to.MoveToBack(r.spot)
 		return
 	}
 	if r.in != nil {
-		r.in.Remove(r.place)
+		r.in.Remove(r.spot)
 	}
-	r.in, r.place = to, to.PushBack(r)
+	r.in, r.spot = to, to.PushBack(r)
 }
 
 func (s *state) remove(r *receiver) {
-	r.in.Remove(r.place)
+	r.in.Remove(r.spot)
 	r.receiver = nil
 	s.receivers--
+	s.host.Listen(r.queue, -1)
 }
 
 func (s *state) dismiss(r *receiver, why error) {
@@ -113,9 +121,7 @@ func (s *state) grant(r *receiver, c *command.Credit) {
 	if had != r.hasCredit() {
 		r.stand()
 	}
-	if r.line.session != (broker.LockToken{}) {
-		s.stir(r.line)
-	}
+	s.stir(r.line)
 	if c.Drain {
 		s.draining = append(s.draining, r)
 	}
@@ -138,9 +144,25 @@ func (s *state) endDrains() bool {
 	return true
 }
 
-// serve gives one waiting receiver its turn, and reports whether any could be served.
+// serve gives one waiting receiver its turn, and reports whether any could be
+// served. It looks only at lines for which something has happened.
 func (s *state) serve(now time.Time) bool {
-	return s.serveLine(now, &s.dead.line) || s.serveSessions(now) || s.serveLine(now, &s.main.line)
+	s.host.Report(s)
+	for len(s.stirred) > 0 {
+		l := s.stirred[0]
+		s.stirred, l.stirred = dropFirst(s.stirred), false
+		q, err := s.host.Queue(l.place)
+		if err == nil {
+			err = s.host.CheckReceiver(q, broker.Receiver{Session: l.session})
+		}
+		if err != nil {
+			s.closeLine(l, err)
+		} else if s.serveLine(now, l) {
+			s.stir(l)
+			return true
+		}
+	}
+	return false
 }
 
 func (s *state) serveLine(now time.Time, l *line) bool {
@@ -161,28 +183,27 @@ func (s *state) serveLine(now time.Time, l *line) bool {
 	return true
 }
 
-// serveSessions looks only at sessions in which something has happened.
-func (s *state) serveSessions(now time.Time) bool {
-	for token, ok := s.main.host.TouchedSession(); ok; token, ok = s.main.host.TouchedSession() {
-		if l := s.sessions[token]; l != nil {
+// Stirred, SessionStirred and Described hear the entity's notices.
+
+func (s *state) Stirred(place journal.Place) { s.stir(s.lines[place]) }
+
+func (s *state) SessionStirred(token broker.LockToken) { s.stir(s.sessions[token]) }
+
+func (s *state) Described(record journal.Subscription) {
+	s.onceStored(func() { s.directory.publish(record) })
+	// Its receivers may not be allowed any more.
+	for part := journal.Main; part <= journal.TransferDeadLetters; part++ {
+		s.Stirred(journal.Place{Sub: record.Sub, Part: part})
+	}
+	for _, l := range s.sessions {
+		if l.place.Sub == record.Sub {
 			s.stir(l)
 		}
 	}
-	for len(s.stirred) > 0 {
-		l := s.stirred[0]
-		s.stirred[0], s.stirred, l.stirred = nil, s.stirred[1:], false
-		if err := s.main.host.CheckReceiver(broker.Receiver{Session: l.session}); err != nil {
-			s.closeLine(l, err)
-		} else if s.serveLine(now, l) {
-			s.stir(l)
-			return true
-		}
-	}
-	return false
 }
 
 func (s *state) stir(l *line) {
-	if !l.stirred {
+	if l != nil && !l.stirred {
 		l.stirred, s.stirred = true, append(s.stirred, l)
 	}
 }
@@ -193,13 +214,17 @@ func (s *state) closeLine(l *line, why error) {
 			s.dismiss(receivers.Front().Value.(*receiver), why)
 		}
 	}
-	delete(s.sessions, l.session)
+	if l.session == (broker.LockToken{}) {
+		delete(s.lines, l.place)
+	} else {
+		delete(s.sessions, l.session)
+	}
 }
 
 // feed gives a receiver one turn: a session, one message for a stream, or all
 // that a waiting call asked for. It returns an error if it gave nothing.
 func (s *state) feed(now time.Time, r *receiver) error {
-	q := s.sideOf(r.request).host.Queue()
+	q := r.queue
 	if r.wantsSession {
 		lock, err := q.AcceptNextSession(now)
 		if err == nil {

@@ -34,17 +34,35 @@ type (
 	}
 )
 
-// load reads a queue from the store, but for its bodies.
-func (e *entity) load() (s *state, err error) {
-	s = &state{journal: journal.New(e.id), sessions: map[broker.LockToken]*line{}}
-	if s.main.host, err = broker.NewHost(e.config, s.journal); err != nil {
+// load reads an entity from the store, but for its bodies.
+func (e *entity) load(record journal.Entity) (*state, error) {
+	s := &state{
+		journal: journal.New(e.id), directory: &e.directory,
+		lines: map[journal.Place]*line{}, sessions: map[broker.LockToken]*line{},
+	}
+	err := catching(func() (err error) {
+		s.host, err = broker.NewHost(e.ns.clock.Now(), record, s.journal, func(to journal.Restorer) error {
+			return journal.Replay(e.ns.store, e.id, to)
+		})
+		return err
+	})
+	if err != nil {
 		return nil, err
 	}
-	s.dead.host = s.main.host.DeadLetters()
-	if err := catching(func() error { return journal.Replay(e.ns.store, e.id, s.main.host) }); err != nil {
-		return nil, err
-	}
+	var all descriptions
+	s.host.Report(&all)
+	e.directory.reset(all)
 	return s, nil
+}
+
+// reload reads the description too, since the commit that failed may have changed it.
+func (e *entity) reload() reloaded {
+	record, err := journal.ReadEntity(e.ns.store, e.name)
+	if err != nil {
+		return reloaded{err: err}
+	}
+	s, err := e.load(record)
+	return reloaded{s, err}
 }
 
 func (a *queueActor) fail(cause error) {
@@ -64,7 +82,9 @@ func (a *queueActor) recover() {
 	if a.flight != nil || rec.retired {
 		return
 	}
-	refuse := rec.refuse || a.stopping != nil || a.ns.store.Err() != nil
+	// A courier must be back before its transfers are shipped again. It may be
+	// waiting for this very actor, so until then nobody is kept waiting.
+	refuse := rec.refuse || a.couriers > 0 || a.stopping != nil || a.ns.store.Err() != nil
 	if refuse || !rec.loading && rec.timer == nil {
 		for _, r := range a.unanswered {
 			if r.stage != queued || refuse {
@@ -75,7 +95,7 @@ func (a *queueActor) recover() {
 	if refuse {
 		a.inbox = nil
 	}
-	if rec.loading || rec.timer != nil || a.stopping != nil || a.ns.store.Err() != nil {
+	if rec.loading || rec.timer != nil || a.couriers > 0 || a.stopping != nil || a.ns.store.Err() != nil {
 		return
 	}
 
@@ -85,10 +105,7 @@ func (a *queueActor) recover() {
 		return
 	}
 	rec.loading, rec.last = true, system.Now()
-	a.ns.errands.Schedule(func() {
-		s, err := a.load()
-		a.tell(reloaded{s, err})
-	})
+	a.ns.errands.Schedule(func() { a.tell(a.reload()) })
 }
 
 func (a *queueActor) resume(m reloaded) {

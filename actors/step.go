@@ -13,10 +13,11 @@ import (
 // the first one lands. So an entity's changes commit in order, its replies
 // leave in order, and the slower the disk, the larger the batches.
 
-// answer is a reply that must wait for its step.
+// answer is a reply that must wait for its step, or else a deed that must.
 type answer struct {
 	to    *request
 	reply *command.Reply
+	deed  func()
 }
 
 // flight is a step that is with the store. It comes back through the mailbox.
@@ -29,15 +30,18 @@ type flight struct {
 // answer queues a reply behind every change made so far.
 func (s *state) answer(r *request, reply *command.Reply) {
 	r.held = reply
-	s.held = append(s.held, answer{r, reply})
+	s.held = append(s.held, answer{to: r, reply: reply})
 }
+
+// onceStored does something after every change made so far is stored, or never.
+func (s *state) onceStored(deed func()) { s.held = append(s.held, answer{deed: deed}) }
 
 // flush sends the open step on its way. No other may be in flight.
 func (a *queueActor) flush() {
 	s := a.state
 	answers := s.held
 	for _, ans := range answers {
-		if ans.to.stream() {
+		if ans.to != nil && ans.to.stream() {
 			ans.to.held = nil // later deliveries belong to a later step
 		}
 	}
@@ -81,7 +85,9 @@ func (a *queueActor) land(f *flight) {
 	a.flight = nil
 	if f.attempted {
 		for _, ans := range f.answers {
-			ans.to.mayBeStored = !ans.to.stream()
+			if ans.to != nil {
+				ans.to.mayBeStored = !ans.to.stream() && ans.reply.Err == nil
+			}
 		}
 	}
 	if f.err != nil {
@@ -97,9 +103,12 @@ func (a *queueActor) land(f *flight) {
 
 func (a *queueActor) release(answers []answer) {
 	for _, ans := range answers {
-		if r := ans.to; r.stream() && ans.reply.Err == nil {
+		switch r := ans.to; {
+		case r == nil:
+			ans.deed()
+		case r.stream() && ans.reply.Err == nil:
 			r.reply(ans.reply)
-		} else {
+		default:
 			a.finish(r, ans.reply)
 		}
 	}

@@ -11,6 +11,7 @@ import (
 	"golang.org/x/sync/semaphore"
 
 	"github.com/peeklock/peeklock/broker"
+	"github.com/peeklock/peeklock/internal/command"
 	"github.com/peeklock/peeklock/internal/journal"
 	"github.com/peeklock/peeklock/internal/storage"
 )
@@ -27,62 +28,77 @@ type topology struct {
 	unsure []storage.Op
 }
 
-// CreateQueue adds a queue, and returns once it is stored. If the name is
-// taken, in any letter case, it returns [broker.ErrEntityAlreadyExists].
-func (n *Namespace) CreateQueue(ctx context.Context, name string, config broker.QueueConfig) (*Queue, error) {
+// create adds an entity, and returns once it is stored.
+func (n *Namespace) create(ctx context.Context, kind, name string, settings journal.Settings) (*entity, error) {
 	var created *entity
 	err := n.change(ctx, func() error {
-		if err := broker.ValidateName(name); err != nil {
+		if err := cmp.Or(broker.ValidateName(name), n.checkForwarding(name, settings)); err != nil {
 			return err
 		}
-		if _, err := n.find(name); err == nil {
+		if old := n.entities[strings.ToLower(name)]; old != nil && !old.isClosed() {
 			return broker.ErrEntityAlreadyExists
+		} else if old != nil { // it was idle, and its deletion is waiting for a turn
+			if err := n.remove(old); err != nil {
+				return err
+			}
 		}
 		if len(n.entities) >= maxEntities {
-			return fmt.Errorf("%w: the namespace has %d queues: delete some", broker.ErrQuotaExceeded, maxEntities)
+			return fmt.Errorf("%w: the namespace has %d queues and topics: delete some", broker.ErrQuotaExceeded, maxEntities)
 		}
 		n.topology.lastID++
-		record := journal.Entity{ID: n.topology.lastID, Kind: journal.KindQueue, Name: name, Settings: journal.Settings(config)}
-		e, s, err := n.newEntity(record)
+		e, s, err := n.newEntity(journal.Entity{ID: n.topology.lastID, Kind: kind, Name: name, Settings: settings})
 		if err != nil {
 			return err
 		}
-		record.Settings = journal.Settings(e.config) // a later release's defaults must not change this queue
-		ops, err := journal.CreateOps(record)
-		if err != nil {
-			return err
-		}
-		if err := n.commitChange(e, ops); err != nil {
+		// With the defaults filled in, so that a later release's cannot change it.
+		if err := n.commitChange(e, journal.CreateOps(s.host.Record())); err != nil {
 			return err
 		}
 		created = e
-		n.add(e, s)
+		n.add(map[*entity]*state{e: s})
 		return nil
 	})
 	if err != nil {
 		return nil, &opError{"create", name, err}
 	}
-	return newQueue(created, false), nil
+	return created, nil
 }
 
-// DeleteQueue removes a queue with all its messages. Its waiting receivers, and
-// later calls on its handles, get [broker.ErrEntityNotFound].
-func (n *Namespace) DeleteQueue(ctx context.Context, name string) error {
+// checkForwarding refuses a target that does not exist. Loops are allowed, and
+// end at the hop limit.
+func (n *Namespace) checkForwarding(source string, settings journal.Settings) error {
+	for _, f := range [...]struct{ field, target string }{
+		{"ForwardTo", settings.ForwardTo}, {"ForwardDeadLetteredMessagesTo", settings.ForwardDeadLetteredMessagesTo},
+	} {
+		switch _, err := n.find(f.target); {
+		case f.target == "":
+		case strings.EqualFold(f.target, source):
+			return &broker.FieldError{Field: f.field, Problem: "an entity cannot forward to itself: name another"}
+		case err != nil:
+			return &broker.FieldError{Field: f.field, Problem: fmt.Sprintf("there is no queue or topic %.300q: create it first", f.target)}
+		}
+	}
+	return nil
+}
+
+func (p port) update(ctx context.Context, cmd *command.Update) error {
+	if err := p.ns.checkForwarding(p.path(), cmd.Settings); err != nil {
+		return p.fault("update", err)
+	}
+	_, err := p.call(ctx, "update", writes, cmd)
+	return err
+}
+
+func (n *Namespace) delete(ctx context.Context, name string, isTopic bool) error {
 	err := n.change(ctx, func() error {
-		e, err := n.find(name)
+		e, err := n.findKind(name, isTopic)
 		if err != nil && len(n.topology.unsure) > 0 {
-			// This may be the retry of a failed delete, whose queue a restart would bring back.
+			// This may be the retry of a failed delete, whose entity a restart would bring back.
 			return cmp.Or(n.commitTopology(nil), err)
 		} else if err != nil {
 			return err
 		}
-		e.close(fmt.Errorf("%w: it was deleted", broker.ErrEntityNotFound))
-		<-e.stopped
-		err = n.commitChange(e, journal.DeleteOps(e.id, e.name))
-		n.mu.Lock()
-		defer n.mu.Unlock()
-		delete(n.entities, strings.ToLower(name))
-		return err
+		return n.remove(e)
 	})
 	if err != nil {
 		return &opError{"delete", name, err}
@@ -90,23 +106,38 @@ func (n *Namespace) DeleteQueue(ctx context.Context, name string) error {
 	return nil
 }
 
-// Queue returns a handle to the queue with that name, in any letter case.
-func (n *Namespace) Queue(name string) (*Queue, error) {
-	e, err := n.find(name)
-	if err != nil {
-		return nil, &opError{"look up", name, err}
-	}
-	return newQueue(e, false), nil
+// remove runs in a turn.
+func (n *Namespace) remove(e *entity) error {
+	e.close(fmt.Errorf("%w: it was deleted", broker.ErrEntityNotFound))
+	<-e.stopped
+	err := n.commitChange(e, journal.DeleteOps(e.id, e.name))
+	n.mu.Lock()
+	defer n.mu.Unlock()
+	delete(n.entities, strings.ToLower(e.name))
+	return err
 }
 
-// Queues returns a handle to each queue, in name order.
-func (n *Namespace) Queues() []*Queue {
-	var queues []*Queue
-	for _, e := range n.all() {
-		queues = append(queues, newQueue(e, false))
+var errIdle = fmt.Errorf("%w: it was deleted after its AutoDeleteOnIdle", broker.ErrEntityNotFound)
+
+// retireIfIdle closes the door at once, so that nothing is confirmed that the
+// deletion would then take away.
+func (a *queueActor) retireIfIdle() {
+	if !a.state.host.Idle() || a.isClosed() {
+		return
 	}
-	slices.SortFunc(queues, func(a, b *Queue) int { return strings.Compare(a.Name(), b.Name()) })
-	return queues
+	a.close(errIdle)
+	n, e := a.ns, a.entity
+	n.errands.Schedule(func() {
+		err := n.change(n.life, func() error {
+			if n.entities[strings.ToLower(e.name)] != e {
+				return nil
+			}
+			return n.remove(e)
+		})
+		if err != nil && n.life.Err() == nil {
+			n.log.Error("an idle entity could not be deleted", "entity", e.name, "cause", err)
+		}
+	})
 }
 
 // change runs f in its turn. Once begun, f runs to its end whether or not the caller stays.
@@ -114,10 +145,7 @@ func (n *Namespace) change(ctx context.Context, f func() error) error {
 	if err := n.topology.turn.Acquire(ctx, 1); err != nil {
 		return err
 	}
-	n.mu.RLock()
-	closing := n.closing
-	n.mu.RUnlock()
-	if closing {
+	if n.life.Err() != nil {
 		n.topology.turn.Release(1)
 		return broker.ErrClosed
 	}
@@ -156,31 +184,50 @@ func (n *Namespace) commitTopology(ops []storage.Op) error {
 
 func (n *Namespace) newEntity(record journal.Entity) (*entity, *state, error) {
 	e := &entity{
-		ns: n, id: record.ID, name: record.Name, config: broker.QueueConfig(record.Settings),
+		ns: n, id: record.ID, name: record.Name, isTopic: record.Kind == journal.KindTopic,
 		room: semaphore.NewWeighted(queueRoom), stopped: make(chan struct{}),
 	}
-	s, err := e.load()
-	if err != nil {
-		return nil, nil, err
-	}
-	e.config = s.main.host.Queue().Config()
-	return e, s, nil
+	s, err := e.load(record)
+	return e, s, err
 }
 
-func (n *Namespace) add(e *entity, s *state) {
-	e.start(s)
+// add starts actors. None can look for another before all are there, or it
+// would dead-letter what it has to forward.
+func (n *Namespace) add(states map[*entity]*state) {
 	n.mu.Lock()
 	defer n.mu.Unlock()
-	n.entities[strings.ToLower(e.name)] = e
+	for e, s := range states {
+		n.entities[strings.ToLower(e.name)] = e
+		e.start(s)
+	}
 }
 
 func (n *Namespace) find(name string) (*entity, error) {
 	n.mu.RLock()
-	defer n.mu.RUnlock()
-	if e, ok := n.entities[strings.ToLower(name)]; ok {
-		return e, nil
+	e := n.entities[strings.ToLower(name)]
+	n.mu.RUnlock()
+	if e == nil || e.isClosed() && n.life.Err() == nil {
+		return nil, broker.ErrEntityNotFound
 	}
-	return nil, broker.ErrEntityNotFound
+	return e, nil
+}
+
+func (n *Namespace) findKind(name string, isTopic bool) (*entity, error) {
+	e, err := n.find(name)
+	switch {
+	case err != nil || e.isTopic == isTopic:
+		return e, err
+	case e.isTopic:
+		return nil, fmt.Errorf("%w: that is the name of a topic", broker.ErrEntityNotFound)
+	}
+	return nil, fmt.Errorf("%w: that is the name of a queue", broker.ErrEntityNotFound)
+}
+
+// list returns the queues or the topics, in name order.
+func (n *Namespace) list(isTopic bool) []*entity {
+	entities := slices.DeleteFunc(n.all(), func(e *entity) bool { return e.isTopic != isTopic || e.isClosed() })
+	slices.SortFunc(entities, func(a, b *entity) int { return strings.Compare(a.name, b.name) })
+	return entities
 }
 
 func (n *Namespace) all() []*entity {

@@ -3,7 +3,6 @@ package broker
 import (
 	"cmp"
 	"math"
-	"strings"
 	"time"
 )
 
@@ -45,6 +44,28 @@ type QueueConfig struct {
 	// MaxMessageSizeInKilobytes bounds one message with its properties, and one
 	// session's state. Zero means 256. At most 102,400 (100 MB).
 	MaxMessageSizeInKilobytes int
+
+	// SendDisabled and ReceiveDisabled refuse that side with [ErrEntityDisabled].
+	// Together they are Azure's status Disabled. The messages stay.
+	SendDisabled, ReceiveDisabled bool
+
+	// ForwardTo names a queue or topic to which every message moves on, in order
+	// and exactly once. Nobody can then receive here. A message that the target
+	// refuses, or that has moved four times already, is dead-lettered here.
+	ForwardTo string
+
+	// ForwardDeadLetteredMessagesTo does the same for messages as they are dead-lettered.
+	ForwardDeadLetteredMessagesTo string
+
+	// AutoDeleteOnIdle deletes the queue, with its messages, once it has gone that
+	// long without a send, receive, peek or update. It is not idle while it has a
+	// receiver, a lock or a scheduled message, or forwards. A restart begins the
+	// wait anew. Zero means never.
+	AutoDeleteOnIdle time.Duration
+
+	// EnablePartitioning applies Azure's rules for partition keys. There is still
+	// one partition, so order and sequence numbers are as without it.
+	EnablePartitioning bool
 }
 
 const (
@@ -52,7 +73,6 @@ const (
 	maxDuplicateWindow  = 7 * 24 * time.Hour
 	maxQueueMegabytes   = 80 << 10
 	maxMessageKilobytes = 100 << 10
-	maxNameLength       = 260
 )
 
 // Validate returns a [FieldError] for the first setting that is out of range.
@@ -72,8 +92,26 @@ func (c QueueConfig) Validate() error {
 		return invalid("MaxSizeInMegabytes", "%d is out of range: use 1 to %d", c.MaxSizeInMegabytes, maxQueueMegabytes)
 	case c.MaxMessageSizeInKilobytes < 0 || c.MaxMessageSizeInKilobytes > maxMessageKilobytes:
 		return invalid("MaxMessageSizeInKilobytes", "%d is out of range: use 1 to %d", c.MaxMessageSizeInKilobytes, maxMessageKilobytes)
+	case c.AutoDeleteOnIdle < 0:
+		return invalid("AutoDeleteOnIdle", "%v is negative: use zero for never", c.AutoDeleteOnIdle)
+	case c.ForwardTo != "" && c.RequiresSession:
+		return invalid("ForwardTo", "a queue or subscription with sessions cannot forward: require sessions on the target instead")
 	}
 	return nil
+}
+
+// checkUpdate refuses a change to a setting that is fixed at creation.
+func (c QueueConfig) checkUpdate(old QueueConfig) error {
+	const fixed = "it cannot be changed once the entity exists: create another"
+	switch {
+	case c.RequiresSession != old.RequiresSession:
+		return invalid("RequiresSession", fixed)
+	case c.RequiresDuplicateDetection != old.RequiresDuplicateDetection:
+		return invalid("RequiresDuplicateDetection", fixed)
+	case c.EnablePartitioning != old.EnablePartitioning:
+		return invalid("EnablePartitioning", fixed)
+	}
+	return c.Validate()
 }
 
 func (c QueueConfig) withDefaults() QueueConfig {
@@ -87,28 +125,39 @@ func (c QueueConfig) withDefaults() QueueConfig {
 	return c
 }
 
-// ValidateName returns a [FieldError] unless name can be a queue's.
-func ValidateName(name string) error {
-	if name == "" || len(name) > maxNameLength {
-		return invalid("Name", "it has %d characters: use 1 to %d", len(name), maxNameLength)
-	}
-	for i, r := range name {
-		switch {
-		case r >= 'a' && r <= 'z', r >= 'A' && r <= 'Z', r >= '0' && r <= '9':
-		case !strings.ContainsRune(".-_/~", r):
-			return invalid("Name", "%q contains %q: use letters, digits and . - _ / ~", name, r)
-		case i == 0 || i == len(name)-1:
-			return invalid("Name", "%q must start and end with a letter or digit", name)
-		}
-	}
-	segments := strings.Split(name, "/")
-	for i, segment := range segments {
-		if strings.Trim(segment, ".") == "" {
-			return invalid("Name", "%q would not survive in a URL: put a name between the slashes", name)
-		}
-		if i > 0 && i < len(segments)-1 && strings.EqualFold(segment, "subscriptions") {
-			return invalid("Name", "%q is the address of a subscription: choose another word than %q", name, segment)
-		}
-	}
-	return nil
+// TopicConfig is a topic's settings. Each field means what it does in [QueueConfig].
+type TopicConfig struct {
+	RequiresDuplicateDetection bool
+	DuplicateDetectionWindow   time.Duration
+	DefaultTimeToLive          time.Duration
+
+	// MaxSizeInMegabytes covers all subscriptions. A message counts once, until
+	// its last copy has gone.
+	MaxSizeInMegabytes        int
+	MaxMessageSizeInKilobytes int
+
+	SendDisabled       bool
+	AutoDeleteOnIdle   time.Duration // using a subscription counts as using its topic
+	EnablePartitioning bool
+}
+
+// SubscriptionConfig is a subscription's settings. Each field means what it does in [QueueConfig].
+type SubscriptionConfig struct {
+	LockDuration     time.Duration
+	MaxDeliveryCount int
+
+	// RequiresSession dead-letters a message that arrives without a session id.
+	RequiresSession bool
+
+	DefaultTimeToLive      time.Duration // the shorter of this and the topic's counts
+	DeadLetterOnExpiration bool
+
+	// IgnoreFilterErrors takes a rule that fails on a message as not matching it.
+	// Otherwise the message is dead-lettered here, with the error.
+	IgnoreFilterErrors bool
+
+	ReceiveDisabled               bool // messages still arrive
+	ForwardTo                     string
+	ForwardDeadLetteredMessagesTo string
+	AutoDeleteOnIdle              time.Duration // arrivals do not count as use
 }

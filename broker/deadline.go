@@ -1,9 +1,11 @@
 package broker
 
 import (
+	"cmp"
 	"time"
 
 	"github.com/peeklock/peeklock/internal/journal"
+	"github.com/peeklock/peeklock/internal/minheap"
 )
 
 // A deadline has passed when now >= deadline. Deadlines are acted on in their
@@ -26,7 +28,10 @@ func (e *entity) setTime(now time.Time) { e.now = max(e.now, instantOf(now)) }
 // NextDeadline returns when to call [Queue.Tick] next, or false if no deadline
 // is set. It may be early, and is never late for anything that can be observed.
 func (q *Queue) NextDeadline() (time.Time, bool) {
-	next := min(q.main.nextDeadline(), q.dead.nextDeadline())
+	next := never
+	if q.alarms.Len() > 0 {
+		next = q.alarms.Min().at
+	}
 	if due := q.historyDue(); due != never {
 		// Only a send can tell whether an id has been forgotten, and it ticks
 		// first. So old ids can wait, and be cleared many at a time.
@@ -35,8 +40,38 @@ func (q *Queue) NextDeadline() (time.Time, bool) {
 	return next.time(), next != never
 }
 
-func (q *Queue) nextDeadline() instant {
-	return min(q.lockDue(), q.sessionLockDue(), q.messages.earliest())
+// alarm is a queue's place among those of its entity, of which a topic has
+// thousands. Its time may be early, and is put right when it comes.
+type alarm struct {
+	minheap.Slot
+	at    instant
+	queue *Queue
+}
+
+func (a *alarm) Less(o *alarm) bool {
+	return cmp.Or(cmp.Compare(a.at, o.at), cmp.Compare(a.queue.sub, o.queue.sub), cmp.Compare(a.queue.part, o.queue.part)) < 0
+}
+
+// wakeBy must be told of every deadline that is set.
+func (q *Queue) wakeBy(t instant) {
+	if t != never && (!q.alarm.InHeap() || t < q.alarm.at) {
+		q.alarm.at, q.alarm.queue = t, q
+		q.alarms.Push(&q.alarm)
+	}
+}
+
+func (q *Queue) resetAlarm() {
+	q.alarms.Remove(&q.alarm)
+	q.wakeBy(min(q.lockDue(), q.sessionLockDue(), q.messages.earliest(), q.choreDue(), q.idleDue()))
+}
+
+// choreDue says "now" if the queue has work that waits for no deadline. Doing it
+// as a deadline lets the actor commit a million messages' worth in parts.
+func (q *Queue) choreDue() instant {
+	if q.purging() || q.forwarding() {
+		return q.now
+	}
+	return never
 }
 
 func (q *Queue) lockDue() instant {
@@ -52,20 +87,34 @@ func (e *entity) act() bool {
 		e.forgetOldest()
 		return true
 	}
-	return e.main.actOnEarliest() || e.dead.actOnEarliest()
+	for e.alarms.Len() > 0 && e.alarms.Min().at <= e.now {
+		a := e.alarms.Min()
+		if e.mustPublishBefore(a.queue) {
+			break
+		}
+		if a.queue.actOnEarliest(a.at) {
+			return true
+		}
+		a.queue.resetAlarm()
+	}
+	return e.publish()
 }
 
 // actOnEarliest takes deadlines that fall together in this order: message
-// locks, session locks, then messages by sequence number.
-func (q *Queue) actOnEarliest() bool {
+// locks, session locks, then messages by sequence number. It acts on none after limit.
+func (q *Queue) actOnEarliest(limit instant) bool {
+	if q.purging() {
+		q.purgeOne()
+		return true
+	}
 	lockDue, sessionDue := q.lockDue(), q.sessionLockDue()
-	if m, ok := q.messages.firstDue(min(q.now, lockDue-1, sessionDue-1)); ok {
+	if m, ok := q.messages.firstDue(min(limit, lockDue-1, sessionDue-1)); ok {
 		q.actOn(&m)
 		return true
 	}
 	switch {
-	case min(lockDue, sessionDue) > q.now:
-		return false
+	case min(lockDue, sessionDue) > limit:
+		return q.forwardOne() || q.retireIfIdle(limit)
 	case lockDue <= sessionDue:
 		m := q.unlock(q.expiries.Min())
 		q.fail(&m, lockDue, 0)
@@ -93,7 +142,7 @@ func (q *Queue) activate(m *message) {
 	m.seq, m.standing = q.nextSequenceNumber(), active
 	q.enter(m) // before the other leaves, so that their session is never empty
 	q.leave(&placeholder)
-	q.journal.DeleteHeader(int64(placeholder.seq))
+	q.journal.DeleteHeader(q.sub, int64(placeholder.seq))
 	q.store(m)
 }
 

@@ -7,5 +7,6 @@
 // which is what most programs want to use.
 //
 // To learn how peek-lock works, read queue.go, receive.go, settle.go and
-// deadline.go, in that order.
+// deadline.go, in that order. What needs a namespace around it comes after:
+// topic.go, outbox.go and transaction.go.
 package broker

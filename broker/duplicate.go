@@ -2,13 +2,14 @@ package broker
 
 import (
 	"crypto/sha256"
+	"strconv"
 
 	"github.com/peeklock/peeklock/internal/journal"
 	"github.com/peeklock/peeklock/internal/payload"
 )
 
-// Duplicate detection compares only MessageID. The window runs from the send
-// that was accepted: a duplicate does not extend it, and completing or
+// Duplicate detection compares only MessageID, and the partition key of a
+// partitioned entity. The window runs from the send that was accepted: a duplicate does not extend it, and completing or
 // cancelling the original does not end it. Scheduled and plain sends share it.
 
 // history is the ids accepted within the window.
@@ -37,10 +38,14 @@ func (h *history) add(s journal.Sighting) {
 
 // idOf reports false for a message that can never be a duplicate.
 func (e *entity) idOf(m *payload.Envelope) (id journal.IDHash, detect bool) {
-	if !e.config.RequiresDuplicateDetection || m.MessageID == "" {
+	if !e.root.config.RequiresDuplicateDetection || m.MessageID == "" {
 		return id, false
 	}
-	sum := sha256.Sum256([]byte(m.MessageID))
+	key := m.MessageID
+	if e.root.config.EnablePartitioning {
+		key = strconv.Quote(e.root.config.partitionOf(m)) + key
+	}
+	sum := sha256.Sum256([]byte(key))
 	return journal.IDHash(sum[:len(id)]), true
 }
 
@@ -55,7 +60,7 @@ func (e *entity) historyDue() instant {
 	if len(e.history.order) == 0 {
 		return never
 	}
-	return e.history.order[0].at.add(e.config.DuplicateDetectionWindow)
+	return e.history.order[0].at.add(e.root.config.DuplicateDetectionWindow)
 }
 
 func (e *entity) forgetOldest() {

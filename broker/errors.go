@@ -20,10 +20,14 @@ var (
 	ErrMessageSizeExceeded = errors.New("message size exceeded")
 	// ErrQuotaExceeded means that the queue is full.
 	ErrQuotaExceeded = errors.New("quota exceeded")
-	// ErrEntityNotFound means that no queue has the name, or that it was deleted.
+	// ErrEntityNotFound means that no queue, topic or subscription has the name, or that it was deleted.
 	ErrEntityNotFound = errors.New("entity not found")
+	// ErrRuleNotFound means that the subscription has no rule of that name.
+	ErrRuleNotFound = errors.New("rule not found")
 	// ErrEntityAlreadyExists means that the name is taken.
 	ErrEntityAlreadyExists = errors.New("entity already exists")
+	// ErrEntityDisabled means that sending or receiving is switched off in the entity's config.
+	ErrEntityDisabled = errors.New("entity disabled")
 	// ErrNotAllowed means that the queue or message does not offer the operation.
 	ErrNotAllowed = errors.New("not allowed")
 	// ErrInvalidArgument is matched by a [FieldError] that is not about size.

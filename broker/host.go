@@ -1,101 +1,225 @@
 package broker
 
 import (
+	"fmt"
 	"time"
 
 	"github.com/peeklock/peeklock/internal/journal"
 	"github.com/peeklock/peeklock/internal/payload"
+	"github.com/peeklock/peeklock/internal/shipment"
 )
 
-// This file is the side of a queue that faces its actor and the protocol
+// This file is the side of an entity that faces its actor and the protocol
 // fronts. It deals in internal types, and so is of no use outside this module.
 
-// Host is a queue whose changes go to a journal, and whose content may be on
-// disk. It is for Peeklock's own packages, and outside the compatibility promise.
-type Host struct{ q *Queue }
+// Host is a queue or a topic whose changes go to a journal, and whose content
+// may be on disk. It is for Peeklock's own packages, and outside the
+// compatibility promise.
+//
+// Its methods that take no time act as of the last [Host.TickOnce], which must
+// have returned false.
+type Host struct{ e *entity }
 
-// NewHost returns an empty queue, to be filled by journal.Replay.
-func NewHost(config QueueConfig, j *journal.Journal) (Host, error) {
-	q, err := newQueue(config, j)
-	if err == nil {
-		q.hosted = true
+// NewHost rebuilds an entity from its description, and the records that replay gives it.
+func NewHost(now time.Time, record journal.Entity, j *journal.Journal, replay func(journal.Restorer) error) (Host, error) {
+	e, err := newEntity(record, j)
+	if err != nil {
+		return Host{}, err
 	}
-	return Host{q}, err
+	e.hosted = true
+	e.setTime(now)
+	r := &restorer{entity: e, bodies: map[SequenceNumber]uint64{}}
+	if err := replay(r); err != nil {
+		return Host{}, err
+	}
+	r.finish()
+	return Host{e}, nil
 }
 
-// Queue returns the queue.
-func (h Host) Queue() *Queue { return h.q }
+// Record returns the entity's description, with the defaults filled in.
+func (h Host) Record() journal.Entity { return h.e.entityRecord() }
 
-// DeadLetters returns the host of the dead-letter queue.
-func (h Host) DeadLetters() Host { return Host{h.q.dead} }
+var errSubscriptionGone = fmt.Errorf("%w: the subscription was deleted", ErrEntityNotFound)
 
-// Send is [Queue.Send] for messages that are encoded already.
-func (h Host) Send(now time.Time, envelopes []payload.Envelope) ([]Receipt, error) {
-	return h.q.send(now, envelopes)
-}
-
-// SessionState is [Queue.SessionState] for a state that may have to be read.
-func (h Host) SessionState(now time.Time, token LockToken) (journal.Blob, error) {
-	return h.q.sessionState(now, token)
+// Queue returns the queue at a place. The zero place is always there.
+func (h Host) Queue(place journal.Place) (*Queue, error) {
+	f := h.e.familyOf(place.Sub)
+	if f == nil || f.deleted {
+		return nil, errSubscriptionGone
+	}
+	return f.parts()[place.Part], nil
 }
 
 // TickOnce is [Queue.Tick] for one deadline, and reports whether there was any.
 // When a million fall together, the actor can then commit them in parts.
 func (h Host) TickOnce(now time.Time) bool {
-	h.q.setTime(now)
-	return h.q.act()
+	h.e.setTime(now)
+	return h.e.act()
 }
 
-// TouchedSession returns, one at a time, the session locks that have ended or
-// may have a message to deliver, so that the actor need not try every receiver.
-func (h Host) TouchedSession() (LockToken, bool) {
-	e := h.q.entity
-	if len(e.touched) == 0 {
-		return LockToken{}, false
+// NextDeadline is [Queue.NextDeadline].
+func (h Host) NextDeadline() (time.Time, bool) { return h.e.root.main.NextDeadline() }
+
+// Reading reports that something has come due whose content must first be read.
+// No command may run until it has, or it would overtake that.
+func (h Host) Reading() bool { return h.e.topic != nil && len(h.e.topic.publishing) > 0 }
+
+// Idle reports that the entity has gone unused for its AutoDeleteOnIdle.
+func (h Host) Idle() bool { return h.e.idle }
+
+// Send is [Queue.Send] for messages that are encoded already. With a target,
+// they are for that entity, and get no receipts.
+func (h Host) Send(now time.Time, q *Queue, target string, envelopes []payload.Envelope) ([]Receipt, error) {
+	if target == "" {
+		return q.send(now, envelopes)
 	}
-	l := e.touched[0]
-	e.touched, l.touched = deleteAt(e.touched, 0), false
-	return l.token, true
+	err := q.checkSend(nil, sizeOf(envelopes))
+	if err == nil {
+		q.sendVia(target, envelopes)
+	}
+	return nil, err
+}
+
+// SessionState is [Queue.SessionState] for a state that may have to be read.
+func (h Host) SessionState(now time.Time, q *Queue, token LockToken) (journal.Blob, error) {
+	return q.sessionState(now, token)
 }
 
 // CheckReceiver returns the error that any receive by r would, if there is one.
-func (h Host) CheckReceiver(r Receiver) error {
-	_, err := h.q.check(r)
+func (h Host) CheckReceiver(q *Queue, r Receiver) error {
+	_, err := q.check(r)
 	return err
 }
 
-func (e *entity) touch(l *sessionLock) {
-	if e.hosted && !l.touched {
-		l.touched, e.touched = true, append(e.touched, l)
+// Listen says that one more receiver (+1), or one fewer (-1), waits on a queue.
+func (h Host) Listen(q *Queue, delta int) {
+	q.listeners += delta
+	q.listening += delta
+	q.use()
+}
+
+// Begin starts a transaction, which must be done with before anything else is.
+func (h Host) Begin() *transaction { return &transaction{queue: h.e.root.main} } //nolint:revive // its methods need no name outside
+
+// Reserve promises sequence numbers to messages that a transaction will schedule.
+func (h Host) Reserve(count int) ([]Receipt, error) { return h.e.root.reserve(count) }
+
+// NextShipment returns transfers to carry to their target, or nil. The host
+// owes each a [Host.CloseShipment], and may carry it once its step is stored.
+func (h Host) NextShipment() *shipment.Shipment { return h.e.nextShipment() }
+
+// CloseShipment takes the target's verdict, which is empty if there was none.
+func (h Host) CloseShipment(target string, v shipment.Verdict) { h.e.closeShipment(target, v) }
+
+// Arrive takes another entity's shipment.
+func (h Host) Arrive(now time.Time, source journal.EntityID, arrivals []shipment.Arrival) shipment.Verdict {
+	return h.e.root.main.arrive(now, source, arrivals)
+}
+
+// Update gives q, which may be a topic's or a subscription, new settings.
+func (h Host) Update(q *Queue, settings journal.Subscription) error { return q.update(settings) }
+
+// CreateSubscription adds a subscription with its rules, or with the default one if there are none.
+func (h Host) CreateSubscription(record journal.Subscription, rules []Rule) error {
+	return h.e.createSubscription(record, rules)
+}
+
+var errNoSubscription = notAllowed("only a subscription has rules, or can be deleted from its topic")
+
+// DeleteSubscription removes a subscription with its messages.
+func (h Host) DeleteSubscription(q *Queue) error {
+	if q.family == q.root {
+		return errNoSubscription
+	}
+	q.deleteSubscription()
+	return nil
+}
+
+// AddRule gives a subscription another rule.
+func (h Host) AddRule(q *Queue, r Rule) error {
+	if q.family == q.root {
+		return errNoSubscription
+	}
+	prepared, err := q.prepareRules(q.rules, []Rule{r})
+	if err == nil {
+		q.use()
+		q.addRules(prepared)
+	}
+	return err
+}
+
+// RemoveRule removes one of a subscription's rules.
+func (h Host) RemoveRule(q *Queue, name string) error {
+	if q.family == q.root {
+		return errNoSubscription
+	}
+	return q.removeRule(name)
+}
+
+// Rules returns up to limit of a subscription's rules in name order, after the first skip.
+func (h Host) Rules(q *Queue, skip, limit int) ([]Rule, error) {
+	if q.family == q.root {
+		return nil, errNoSubscription
+	}
+	var rules []Rule
+	for i, r := range q.sortedRules() {
+		if i >= skip && len(rules) < limit {
+			rules = append(rules, ruleOf(&r.record))
+		}
+	}
+	return rules, nil
+}
+
+// notice is something that the host must hear of, so that it need not poll
+// thousands of queues and sessions. One of its fields is set.
+type notice struct {
+	queue     *Queue       // it has listeners, and may have something for them
+	session   *sessionLock // it has ended, or may have a message to deliver
+	described *family      // it is new, changed or deleted
+}
+
+type watcher interface {
+	Stirred(place journal.Place)
+	SessionStirred(token LockToken)
+	Described(journal.Subscription)
+}
+
+// Report tells w what has happened since the last time.
+func (h Host) Report(w watcher) {
+	for _, n := range h.e.notices {
+		switch {
+		case n.queue != nil:
+			n.queue.stirred = false
+			w.Stirred(journal.Place{Sub: n.queue.sub, Part: n.queue.part})
+		case n.session != nil:
+			n.session.stirred = false
+			w.SessionStirred(n.session.token)
+		default:
+			w.Described(n.described.record())
+		}
+	}
+	clear(h.e.notices)
+	h.e.notices = h.e.notices[:0]
+}
+
+func (e *entity) notify(n notice) {
+	if e.hosted {
+		e.notices = append(e.notices, n)
 	}
 }
 
-// RestoreLastSequence implements journal.Restorer.
-func (h Host) RestoreLastSequence(n int64) { h.q.lastSeq = SequenceNumber(n) }
-
-// RestoreMessage implements journal.Restorer.
-func (h Host) RestoreMessage(r journal.Header) {
-	q := h.q
-	m := message{SequenceNumber(r.Sequence), row{
-		body: SequenceNumber(r.Body), enqueued: instant(r.Enqueued), expires: instant(r.Expires), due: instant(r.Due),
-		size: r.Size, failures: r.Failures, standing: standing(r.State), cause: r.Cause, changed: r.Changed,
-	}}
-	if r.Cause != journal.Alive {
-		q = q.dead
+func (q *Queue) stir() {
+	if q.listeners > 0 && !q.stirred {
+		q.stirred = true
+		q.notify(notice{queue: q})
 	}
-	if r.HasSession {
-		m.session = q.sessions.named(SessionID(r.Session)).number
-	}
-	q.size += int64(m.size)
-	q.enter(&m)
 }
 
-// RestoreSighting implements journal.Restorer.
-func (h Host) RestoreSighting(s journal.Sighting) { h.q.history.add(s) }
-
-// RestoreSessionState implements journal.Restorer.
-func (h Host) RestoreSessionState(id string, size int) {
-	h.q.setStateSize(h.q.sessions.named(SessionID(id)), size)
+func (e *entity) stirSession(l *sessionLock) {
+	if !l.stirred {
+		l.stirred = true
+		e.notify(notice{session: l})
+	}
 }
 
 // Envelopes encodes messages for [Host.Send], which spares the actor that work.
@@ -111,12 +235,18 @@ func Envelopes(messages []Message) ([]payload.Envelope, error) {
 	return envelopes, nil
 }
 
+// CheckEnvelopes returns the error for messages that an entity with the config
+// would never take. Like [Host], it is for Peeklock's own packages.
+func CheckEnvelopes(config QueueConfig, envelopes []payload.Envelope) error {
+	return config.checkBatch(envelopes)
+}
+
 // ContentOf returns a delivery's content without decoding it. Like [Host], it
 // is for Peeklock's own packages.
 func ContentOf(d *Delivery) payload.Content {
 	return payload.Content{
 		Data:     d.body.Bytes(),
-		Changes:  payload.Overlay(d.changes.Bytes(), d.explanation()),
+		Changes:  payload.Merge(d.changes.Bytes(), explanation(d.cause, d.failures)),
 		Failures: d.failures,
 	}
 }

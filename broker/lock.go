@@ -49,12 +49,16 @@ func (e *entity) newToken(session bool) (t LockToken) {
 
 func (q *Queue) lock(m *message, holder *sessionLock) *lock {
 	l := &lock{token: q.newToken(holder != nil), seq: m.seq, holder: holder}
+	if q.locks == nil {
+		q.locks = map[LockToken]*lock{}
+	}
 	q.locks[l.token] = l
 	if holder != nil {
 		holder.locks.Push(l)
 	} else {
 		l.until = q.now.add(q.config.LockDuration)
 		q.expiries.Push(l)
+		q.wakeBy(l.until)
 		if s := q.sessionOf(m); s != nil {
 			s.borrowed++
 		}
@@ -106,16 +110,17 @@ func (q *Queue) RenewLock(now time.Time, token LockToken, d time.Duration) (time
 		return time.Time{}, notAllowed("a message of an accepted session has no lock of its own: renew the session's")
 	}
 	l.until = until
+	q.wakeBy(until)
 	q.expiries.Push(l)
 	return until.time(), nil
 }
 
-func (e *entity) renewal(d time.Duration) (instant, error) {
+func (f *family) renewal(d time.Duration) (instant, error) {
 	if d < 0 || d > maxLockDuration {
 		return 0, invalid("duration", "%v is out of range: use at most 5 minutes, or zero for the queue's LockDuration", d)
 	}
 	if d == 0 {
-		d = e.config.LockDuration
+		d = f.config.LockDuration
 	}
-	return e.now.add(d), nil
+	return f.now.add(d), nil
 }

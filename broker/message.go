@@ -1,6 +1,7 @@
 package broker
 
 import (
+	"cmp"
 	"fmt"
 	"time"
 
@@ -39,9 +40,13 @@ type Message struct {
 	// Bus allows, and not as "none".
 	EmptySessionID bool
 
-	// These are carried along, and mean nothing to a queue.
-	CorrelationID, Subject, ContentType         string
-	To, ReplyTo, ReplyToSessionID, PartitionKey string
+	// These are carried along, and mean nothing to a queue. Rules can match them.
+	CorrelationID, Subject, ContentType string
+	To, ReplyTo, ReplyToSessionID       string
+
+	// PartitionKey matters only with EnablePartitioning, where it must agree with
+	// SessionID: at most 128 characters.
+	PartitionKey string
 
 	// TimeToLive is how long the message may wait once it is enqueued. Zero, or
 	// more than the queue's default, means that default.
@@ -88,6 +93,10 @@ type DeliveryInfo struct {
 	SequenceNumber SequenceNumber
 	State          State
 
+	// EnqueuedSequenceNumber is the number that the message's sender was given,
+	// if it was sent to a topic or has been forwarded. Otherwise it is zero.
+	EnqueuedSequenceNumber SequenceNumber
+
 	// DeliveryCount is 1 on the first delivery, and one more after each abandon,
 	// deferral or lost lock. A peek shows the deliveries so far. In the dead-letter
 	// queue it stays what it was when the message went there.
@@ -118,6 +127,9 @@ type ReceivedMessage struct {
 
 	// These explain a dead letter. They are in ApplicationProperties too.
 	DeadLetterReason, DeadLetterDescription string
+
+	// DeadLetterSource is the queue or subscription that forwarded it as a dead letter.
+	DeadLetterSource string
 }
 
 // Decode returns the message with its content. It fails only on damaged data.
@@ -136,6 +148,8 @@ func (d *Delivery) Decode() (*ReceivedMessage, error) {
 	if !d.ExpiresAt.IsZero() {
 		m.TimeToLive = d.ExpiresAt.Sub(d.EnqueuedTime)
 	}
+	m.EnqueuedSequenceNumber = cmp.Or(SequenceNumber(f.Origin.SequenceNumber), d.EnqueuedSequenceNumber)
+	m.DeadLetterSource = f.Origin.DeadLetterSource
 	m.DeadLetterReason, _ = f.Properties[payload.DeadLetterReason].(string)
 	m.DeadLetterDescription, _ = f.Properties[payload.DeadLetterDescription].(string)
 	return m, nil

@@ -38,6 +38,9 @@ func (q *Queue) peek(from SequenceNumber, limit int, next func(SequenceNumber) (
 	if limit < 1 {
 		return nil, invalid("limit", "%d is too few: ask for at least one message", limit)
 	}
+	if err := q.checkReadable(); err != nil {
+		return nil, err
+	}
 	var shown []Delivery
 	for size := 0; len(shown) < min(limit, maxPeekCount) && size < maxPeekSize; {
 		m, ok := next(from)

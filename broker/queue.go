@@ -1,9 +1,6 @@
 package broker
 
 import (
-	cryptorand "crypto/rand"
-	"math"
-	"math/rand/v2"
 	"time"
 
 	"github.com/peeklock/peeklock/internal/journal"
@@ -14,9 +11,10 @@ import (
 // concurrent use: give it one owner, as package actors does.
 //
 // A method that returns an error has changed nothing but what was due anyway.
-// No method scans the backlog or the sessions.
+// No method scans the backlog or, but for listing them, the sessions.
 type Queue struct {
-	*entity
+	*family
+	part journal.Part
 
 	messages table
 	line     seqSet // who can be received next, if there are no sessions
@@ -24,43 +22,29 @@ type Queue struct {
 	expiries minheap.Heap[*lock] // all locks but those under a session's
 	sessions *sessions           // nil if there are none
 	counts   Counts
+
+	alarm     alarm
+	listeners int  // receivers that its host keeps waiting
+	stirred   bool // it is in entity.notices
 }
 
-// entity is what a queue shares with its dead-letter queue.
-type entity struct {
-	main, dead *Queue
-
-	config  QueueConfig
-	journal *journal.Journal
-	tokens  *rand.ChaCha8
-	now     instant
-	lastSeq SequenceNumber
-	size    int64
-	history history
-
-	hosted  bool
-	touched []*sessionLock // for Host.TouchedSession
-}
-
-// NewQueue returns an empty queue that keeps everything in memory.
-func NewQueue(config QueueConfig) (*Queue, error) { return newQueue(config, journal.InMemory()) }
-
-func newQueue(config QueueConfig, j *journal.Journal) (*Queue, error) {
-	if err := config.Validate(); err != nil {
+// NewQueue returns an empty queue that keeps everything in memory. It stands
+// alone, so it can neither forward nor be deleted.
+func NewQueue(config QueueConfig) (*Queue, error) {
+	const alone = "it needs a namespace: create the queue with package actors"
+	switch {
+	case config.ForwardTo != "":
+		return nil, invalid("ForwardTo", alone)
+	case config.ForwardDeadLetteredMessagesTo != "":
+		return nil, invalid("ForwardDeadLetteredMessagesTo", alone)
+	case config.AutoDeleteOnIdle != 0:
+		return nil, invalid("AutoDeleteOnIdle", alone)
+	}
+	e, err := newEntity(journal.Entity{Settings: journal.Settings(config)}, journal.InMemory())
+	if err != nil {
 		return nil, err
 	}
-	// Tokens must differ from those of every other queue and every earlier run.
-	// They are the queue's only randomness, and no decision depends on them.
-	var seed [32]byte
-	cryptorand.Read(seed[:]) //nolint:errcheck // documented never to fail
-
-	e := &entity{config: config.withDefaults(), journal: j, tokens: rand.NewChaCha8(seed), now: math.MinInt64}
-	e.main = &Queue{entity: e, locks: map[LockToken]*lock{}}
-	e.dead = &Queue{entity: e, locks: map[LockToken]*lock{}}
-	if config.RequiresSession {
-		e.main.sessions = newSessions()
-	}
-	return e.main, nil
+	return e.root.main, nil
 }
 
 // Config returns the queue's settings with the defaults filled in.
@@ -69,6 +53,8 @@ func (q *Queue) Config() QueueConfig { return q.config }
 // DeadLetters returns the dead-letter queue. It is received from like any
 // queue, but has no sessions, time to live or delivery limit, and takes no sends.
 func (q *Queue) DeadLetters() *Queue { return q.dead }
+
+func (q *Queue) holdsDeadLetters() bool { return q.part != journal.Main }
 
 // Counts says how many messages stand where. Each is counted once.
 type Counts struct {
@@ -100,13 +86,22 @@ func (c *Counts) of(s standing) *int {
 type Stats struct {
 	Counts
 	DeadLetters Counts
-	SizeInBytes int64 // what counts toward MaxSizeInMegabytes
+
+	// Transfers are on their way to other entities. TransferDeadLetters were sent
+	// through this queue to another, which refused them.
+	Transfers           int
+	TransferDeadLetters Counts
+
+	SizeInBytes int64 // what counts toward MaxSizeInMegabytes; for a subscription, its topic's
 }
 
 // Stats returns the same figures for a queue and for its dead-letter queue.
 func (q *Queue) Stats(now time.Time) Stats {
 	q.Tick(now)
-	return Stats{Counts: q.main.counts, DeadLetters: q.dead.counts, SizeInBytes: q.size}
+	return Stats{
+		Counts: q.main.counts, DeadLetters: q.dead.counts,
+		Transfers: q.transfers, TransferDeadLetters: q.transferDead.counts, SizeInBytes: q.size,
+	}
 }
 
 // Every change to a message goes through enter, move and leave, which keep the
@@ -144,8 +139,11 @@ func (q *Queue) put(m *message) {
 		m.due = q.expiry(m)
 	}
 	q.messages.put(*m)
+	q.wakeBy(min(m.due, q.choreDue()))
 	if s := q.sessionOf(m); s != nil {
 		q.review(s)
+	} else if m.standing == active {
+		q.stir()
 	}
 }
 
@@ -160,18 +158,14 @@ func (q *Queue) index(m *message, delta int) {
 }
 
 func (q *Queue) expiry(m *message) instant {
-	if q == q.dead {
+	if q.holdsDeadLetters() || q.isTopic() {
 		return never
 	}
 	return m.expires
 }
 
 func (q *Queue) store(m *message) {
-	h := journal.Header{
-		Sequence: int64(m.seq), Body: int64(m.body),
-		Enqueued: int64(m.enqueued), Expires: int64(m.expires), Due: int64(m.due),
-		Size: m.size, Failures: m.failures, State: journal.State(m.standing), Cause: m.cause, Changed: m.changed,
-	}
+	h := m.header(journal.Place{Sub: q.sub, Part: q.part})
 	if s := q.sessionOf(m); s != nil {
 		h.HasSession, h.Session = true, string(s.id)
 	}
@@ -181,12 +175,8 @@ func (q *Queue) store(m *message) {
 // discard removes a message for good.
 func (q *Queue) discard(m *message) {
 	q.leave(m)
-	q.size -= int64(m.size)
-	q.journal.DeleteHeader(int64(m.seq))
-	q.journal.Delete(journal.BodyOf(int64(m.body)))
-	if m.changed {
-		q.journal.Delete(journal.PropertiesOf(int64(m.seq)))
-	}
+	q.journal.DeleteHeader(q.sub, int64(m.seq))
+	q.dropContent(q.sub, m)
 }
 
 // mustGet returns a message that one of the queue's own indexes names.

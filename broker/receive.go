@@ -50,10 +50,32 @@ func (q *Queue) check(r Receiver) (*sessionLock, error) {
 	if r.Mode > ReceiveAndDelete {
 		return nil, invalid("Mode", "%d is unknown: use PeekLock or ReceiveAndDelete", r.Mode)
 	}
+	if err := q.checkReceivable(); err != nil {
+		return nil, err
+	}
 	if r.Session == (LockToken{}) {
 		return nil, nil
 	}
 	return q.sessionLock(r.Session)
+}
+
+// checkReceivable also counts as a use of the queue.
+func (q *Queue) checkReceivable() error {
+	switch {
+	case q.isTopic():
+		return notAllowed("nothing can be received from a topic: receive from one of its subscriptions")
+	case q.config.ForwardTo != "" && !q.holdsDeadLetters():
+		return notAllowed("Cannot create a message receiver on an entity with auto-forwarding enabled. Receive from " + q.config.ForwardTo)
+	}
+	return q.checkReadable()
+}
+
+func (q *Queue) checkReadable() error {
+	if q.config.ReceiveDisabled {
+		return fmt.Errorf("%w: receiving is switched off: clear ReceiveDisabled", ErrEntityDisabled)
+	}
+	q.use()
+	return nil
 }
 
 // next returns the lowest number that the receiver may have. Ordering by number
@@ -120,12 +142,12 @@ func (q *Queue) describe(m *message, delivering bool) Delivery {
 			SequenceNumber: m.seq, DeliveryCount: int(m.failures), Size: int(m.size),
 			EnqueuedTime: m.enqueued.time(), ExpiresAt: m.expires.time(),
 		},
-		body:     q.journal.Get(journal.BodyOf(int64(m.body)), int(m.size)),
 		failures: m.failures,
 		cause:    m.cause,
 	}
-	if m.changed {
-		d.changes = q.journal.Get(journal.PropertiesOf(int64(m.seq)), maxPropertiesSize/8)
+	d.body, d.changes = q.contentOf(q.sub, m)
+	if q.family != q.root {
+		d.EnqueuedSequenceNumber = m.body
 	}
 	// The failures are all of its deliveries but one that is under way, or the
 	// one that its receiver ended by dead-lettering it.

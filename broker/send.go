@@ -1,11 +1,11 @@
 package broker
 
 import (
+	"cmp"
 	"fmt"
 	"time"
 	"unicode/utf8"
 
-	"github.com/peeklock/peeklock/internal/journal"
 	"github.com/peeklock/peeklock/internal/payload"
 )
 
@@ -32,12 +32,15 @@ func (q *Queue) Send(now time.Time, messages ...Message) ([]Receipt, error) {
 
 func (q *Queue) send(now time.Time, envelopes []payload.Envelope) ([]Receipt, error) {
 	q.Tick(now)
-	if q == q.dead {
-		return nil, notAllowed("nothing can be sent to a dead-letter queue")
-	}
-	if err := q.checkBatch(envelopes); err != nil {
+	if err := q.checkSend(envelopes, 0); err != nil {
 		return nil, err
 	}
+	return q.take(envelopes), nil
+}
+
+// take stores messages that have passed checkSend.
+func (q *Queue) take(envelopes []payload.Envelope) []Receipt {
+	q.use()
 	receipts := make([]Receipt, len(envelopes))
 	for i := range envelopes {
 		e := &envelopes[i]
@@ -51,50 +54,61 @@ func (q *Queue) send(now time.Time, envelopes []payload.Envelope) ([]Receipt, er
 			q.remember(id, receipts[i].SequenceNumber)
 		}
 	}
-	return receipts, nil
+	return receipts
 }
 
 func (q *Queue) accept(e *payload.Envelope) SequenceNumber {
-	m := message{seq: q.nextSequenceNumber()}
-	m.body, m.size, m.enqueued, m.expires = m.seq, uint32(e.Size), q.now, never
-	if at := instantOf(e.ScheduledAt); !e.ScheduledAt.IsZero() && at > q.now {
-		m.standing, m.enqueued = scheduled, at
-	}
-	for _, ttl := range [...]time.Duration{e.TimeToLive, q.config.DefaultTimeToLive} {
-		if ttl > 0 {
-			m.expires = min(m.expires, m.enqueued.add(ttl))
+	m := q.newMessage(e)
+	m.limitLife(q.config.DefaultTimeToLive)
+	if q.isTopic() && m.standing != scheduled {
+		if copies := q.fanOut(&m, e); copies > 0 {
+			q.putBody(&m, e.Data, copies)
 		}
+		return m.seq
 	}
 	if q.sessions != nil {
 		m.session = q.sessions.named(SessionID(e.SessionID)).number
 	}
-	q.size += int64(m.size)
-	q.journal.Put(journal.BodyOf(int64(m.body)), e.Data)
+	q.putBody(&m, e.Data, 1)
 	q.enter(&m)
 	q.store(&m)
 	return m.seq
 }
 
-func (q *Queue) nextSequenceNumber() SequenceNumber {
-	q.lastSeq++
-	q.journal.SetLastSequence(int64(q.lastSeq))
-	return q.lastSeq
+// newMessage numbers and dates a message.
+func (q *Queue) newMessage(e *payload.Envelope) message {
+	m := message{row: row{size: uint32(e.Size), enqueued: q.now, expires: never}}
+	if at := instantOf(e.ScheduledAt); !e.ScheduledAt.IsZero() && at > q.now {
+		m.standing, m.enqueued = scheduled, at
+	}
+	if m.seq = SequenceNumber(e.Reserved); q.reservations.redeem(m.seq) {
+		m.standing = scheduled // even if it is due, since only a new number puts it at the back
+	} else {
+		m.seq = q.nextSequenceNumber()
+	}
+	m.body = m.seq
+	m.limitLife(e.TimeToLive)
+	return m
 }
 
-func (q *Queue) checkBatch(envelopes []payload.Envelope) error {
-	if len(envelopes) > maxBatchCount {
-		return tooLarge("messages", "a batch of %d is over the limit of %d: split it", len(envelopes), maxBatchCount)
+func (f *family) nextSequenceNumber() SequenceNumber {
+	return SequenceNumber(f.journal.Next(&f.lastSeq))
+}
+
+// checkSend says whether the queue takes the messages, and as many more bytes.
+func (q *Queue) checkSend(envelopes []payload.Envelope, more int) error {
+	switch {
+	case q.holdsDeadLetters():
+		return notAllowed("nothing can be sent to a dead-letter queue")
+	case q.family != q.root:
+		return notAllowed("nothing can be sent to a subscription: send to its topic")
+	case q.config.SendDisabled:
+		return fmt.Errorf("%w: sending is switched off: clear SendDisabled", ErrEntityDisabled)
 	}
-	total := 0
-	for i := range envelopes {
-		if err := q.checkMessage(&envelopes[i]); err != nil {
-			return inBatch(i, len(envelopes), err)
-		}
-		total += envelopes[i].Size
+	if err := q.config.checkBatch(envelopes); err != nil {
+		return err
 	}
-	if total > maxBatchSize {
-		return tooLarge("messages", "a batch of %d bytes is over the limit of %d: split it", total, maxBatchSize)
-	}
+	total := sizeOf(envelopes) + more
 	if q.checkRoom(total) == nil {
 		return nil
 	}
@@ -103,23 +117,40 @@ func (q *Queue) checkBatch(envelopes []payload.Envelope) error {
 	return q.checkRoom(total - q.duplicateBytes(envelopes))
 }
 
-func (q *Queue) checkMessage(e *payload.Envelope) error {
-	if q.sessions != nil && !e.HasSession {
-		return invalid("SessionID", "it is not set, and the queue requires sessions: give every message a session id")
+func sizeOf(envelopes []payload.Envelope) (size int) {
+	for i := range envelopes {
+		size += envelopes[i].Size
 	}
-	if e.ScheduledAt.Year() > 9999 {
+	return size
+}
+
+func (c *QueueConfig) checkBatch(envelopes []payload.Envelope) error {
+	if len(envelopes) > maxBatchCount {
+		return tooLarge("messages", "a batch of %d is over the limit of %d: split it", len(envelopes), maxBatchCount)
+	}
+	for i := range envelopes {
+		if err := c.checkMessage(&envelopes[i]); err != nil {
+			return inBatch(i, len(envelopes), err)
+		}
+	}
+	if total := sizeOf(envelopes); total > maxBatchSize {
+		return tooLarge("messages", "a batch of %d bytes is over the limit of %d: split it", total, maxBatchSize)
+	}
+	if c.RequiresDuplicateDetection {
+		return c.checkOnePartition(envelopes, "batch")
+	}
+	return nil
+}
+
+func (c *QueueConfig) checkMessage(e *payload.Envelope) error {
+	switch {
+	case c.RequiresSession && !e.HasSession:
+		return invalid("SessionID", "it is not set, and the queue requires sessions: give every message a session id")
+	case e.ScheduledAt.Year() > 9999:
 		return invalid("ScheduledEnqueueTime", "it is after the year 9999: check its unit")
 	}
-	if err := checkID("MessageID", e.MessageID); err != nil {
-		return err
-	}
-	if err := checkID("SessionID", e.SessionID); err != nil {
-		return err
-	}
-	if err := checkProperties("ApplicationProperties", e.Properties); err != nil {
-		return err
-	}
-	return q.checkSize("Body", e.Size)
+	return cmp.Or(checkID("MessageID", e.MessageID), checkID("SessionID", e.SessionID), c.checkPartitionKey(e),
+		checkProperties("ApplicationProperties", e.Properties), c.checkSize("Body", e.Size))
 }
 
 func checkID(field, id string) error {
@@ -139,17 +170,17 @@ func checkProperties(field string, sizes payload.PropertySizes) error {
 	return nil
 }
 
-func (q *Queue) checkSize(field string, size int) error {
-	if limit := q.config.MaxMessageSizeInKilobytes << 10; size > limit {
+func (c *QueueConfig) checkSize(field string, size int) error {
+	if limit := c.MaxMessageSizeInKilobytes << 10; size > limit {
 		return tooLarge(field, "%d bytes in all is over the limit of %d: send less, or raise MaxMessageSizeInKilobytes", size, limit)
 	}
 	return nil
 }
 
-func (q *Queue) checkRoom(growth int) error {
-	if limit := int64(q.config.MaxSizeInMegabytes) << 20; growth > 0 && q.size+int64(growth) > limit {
-		return fmt.Errorf("%w: the queue holds %d of its %d bytes and cannot take %d more: receive messages, dead letters too, or raise MaxSizeInMegabytes",
-			ErrQuotaExceeded, q.size, limit, growth)
+func (e *entity) checkRoom(growth int) error {
+	if limit := int64(e.root.config.MaxSizeInMegabytes) << 20; growth > 0 && e.size+int64(growth) > limit {
+		return fmt.Errorf("%w: the entity holds %d of its %d bytes and cannot take %d more: receive messages, dead letters too, or raise MaxSizeInMegabytes",
+			ErrQuotaExceeded, e.size, limit, growth)
 	}
 	return nil
 }

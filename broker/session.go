@@ -23,6 +23,7 @@ type session struct {
 	borrowed int32 // messages locked by a receiver that did not accept the session
 
 	stateSize int32 // the state itself is in the journal
+	stateSet  instant
 }
 
 // The session whose first message has waited longest is served first.
@@ -119,13 +120,14 @@ func (q *Queue) review(s *session) {
 		if head != s.head || !s.InHeap() {
 			s.head = head
 			all.free.Push(s)
+			q.stir()
 		}
 		return
 	}
 	all.free.Remove(s)
 	switch {
 	case s.holder != nil && ready:
-		q.touch(s.holder)
+		q.stirSession(s.holder)
 	case s.holder == nil && s.line.empty() && s.aside.empty() && s.stateSize == 0:
 		delete(all.byID, s.id)
 		all.byNumber[s.number] = nil

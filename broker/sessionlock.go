@@ -1,11 +1,9 @@
 package broker
 
 import (
-	"bytes"
 	"fmt"
 	"time"
 
-	"github.com/peeklock/peeklock/internal/journal"
 	"github.com/peeklock/peeklock/internal/minheap"
 )
 
@@ -28,14 +26,12 @@ type sessionLock struct {
 	until   instant
 	session *session
 	locks   minheap.Heap[*lock] // its unsettled deliveries
-	touched bool                // it is in entity.touched
+	stirred bool                // it is in entity.notices
 }
 
 func (l *sessionLock) Less(o *sessionLock) bool {
 	return l.until < o.until || l.until == o.until && l.session.id < o.session.id
 }
-
-const maxSessionStates = 1_000_000
 
 var (
 	errNoSessions      = notAllowed("the queue has no sessions: use a plain receiver, or create the queue with RequiresSession")
@@ -45,8 +41,8 @@ var (
 // AcceptSession locks the named session, even one that has no messages yet.
 func (q *Queue) AcceptSession(now time.Time, id SessionID) (SessionLock, error) {
 	q.Tick(now)
-	if q.sessions == nil {
-		return SessionLock{}, errNoSessions
+	if err := q.checkSessions(); err != nil {
+		return SessionLock{}, err
 	}
 	if err := checkID("SessionID", string(id)); err != nil {
 		return SessionLock{}, err
@@ -62,8 +58,8 @@ func (q *Queue) AcceptSession(now time.Time, id SessionID) (SessionLock, error) 
 // or returns [ErrNoSession].
 func (q *Queue) AcceptNextSession(now time.Time) (SessionLock, error) {
 	q.Tick(now)
-	if q.sessions == nil {
-		return SessionLock{}, errNoSessions
+	if err := q.checkSessions(); err != nil {
+		return SessionLock{}, err
 	}
 	if q.sessions.free.Len() == 0 {
 		return SessionLock{}, ErrNoSession
@@ -71,10 +67,18 @@ func (q *Queue) AcceptNextSession(now time.Time) (SessionLock, error) {
 	return q.lockSession(q.sessions.free.Min()), nil
 }
 
+func (q *Queue) checkSessions() error {
+	if q.sessions == nil {
+		return errNoSessions
+	}
+	return q.checkReceivable()
+}
+
 func (q *Queue) lockSession(s *session) SessionLock {
 	l := &sessionLock{token: q.newToken(true), until: q.now.add(q.config.LockDuration), session: s}
 	s.holder, q.sessions.locks[l.token] = l, l
 	q.sessions.expiries.Push(l)
+	q.wakeBy(l.until)
 	q.review(s)
 	return SessionLock{ID: s.id, Token: l.token, LockedUntil: l.until.time()}
 }
@@ -109,6 +113,7 @@ func (q *Queue) RenewSessionLock(now time.Time, token LockToken, d time.Duration
 	}
 	l.until = until
 	q.sessions.expiries.Push(l)
+	q.wakeBy(l.until)
 	return until.time(), nil
 }
 
@@ -138,62 +143,9 @@ func (q *Queue) endSession(l *sessionLock, giveBack func(*message)) {
 		m := q.unlock(l.locks.Min())
 		giveBack(&m)
 	}
-	q.touch(l)
+	q.stirSession(l)
 	delete(q.sessions.locks, l.token)
 	q.sessions.expiries.Remove(l)
 	l.session.holder = nil
 	q.review(l.session)
-}
-
-// SessionState returns what the session's holders have stored, or nil.
-func (q *Queue) SessionState(now time.Time, token LockToken) ([]byte, error) {
-	state, err := q.sessionState(now, token)
-	return bytes.Clone(state.Bytes()), err
-}
-
-func (q *Queue) sessionState(now time.Time, token LockToken) (journal.Blob, error) {
-	q.Tick(now)
-	l, err := q.sessionLock(token)
-	if err != nil || l.session.stateSize == 0 {
-		return journal.Blob{}, err
-	}
-	return q.journal.Get(journal.StateOf(string(l.session.id)), int(l.session.stateSize)), nil
-}
-
-// SetSessionState stores a copy of state with the session, where it outlives
-// the messages. An empty state clears it. It may be as large as a message.
-func (q *Queue) SetSessionState(now time.Time, token LockToken, state []byte) error {
-	q.Tick(now)
-	l, err := q.sessionLock(token)
-	if err != nil {
-		return err
-	}
-	s := l.session
-	if len(state) == 0 {
-		q.journal.DeleteSessionState(string(s.id))
-		q.setStateSize(s, 0)
-		return nil
-	}
-	if err := q.checkSize("state", len(state)); err != nil {
-		return err
-	}
-	if err := q.checkRoom(len(state) - int(s.stateSize)); err != nil {
-		return err
-	}
-	if s.stateSize == 0 && q.sessions.states >= maxSessionStates {
-		return fmt.Errorf("%w: %d sessions have state: clear that of sessions that are finished", ErrQuotaExceeded, maxSessionStates)
-	}
-	q.journal.PutSessionState(string(s.id), bytes.Clone(state), int64(q.now))
-	q.setStateSize(s, len(state))
-	return nil
-}
-
-func (q *Queue) setStateSize(s *session, size int) {
-	if s.stateSize > 0 {
-		q.sessions.states--
-	}
-	q.size += int64(size) - int64(s.stateSize)
-	if s.stateSize = int32(size); size > 0 {
-		q.sessions.states++
-	}
 }

@@ -69,34 +69,48 @@ func (s *Settlement) validate() error {
 // but a lost lock, the message stays locked.
 func (q *Queue) Settle(now time.Time, token LockToken, s Settlement) error {
 	q.Tick(now)
+	plan, err := q.planSettlement(token, s)
+	if err == nil {
+		plan.carryOut()
+	}
+	return err
+}
+
+// plannedSettlement is a settlement that cannot fail any more.
+type plannedSettlement struct {
+	Settlement
+	queue   *Queue
+	lock    *lock
+	changes []byte
+}
+
+func (q *Queue) planSettlement(token LockToken, s Settlement) (p plannedSettlement, err error) {
 	if err := s.validate(); err != nil {
-		return err
+		return p, err
 	}
 	l, err := q.findLock(token)
-	if err != nil {
-		return err
-	}
 	switch {
-	case s.Outcome == DeadLetter && q == q.dead:
-		return notAllowed("a dead letter cannot be dead-lettered again: complete or abandon it")
+	case err != nil:
+		return p, err
+	case s.Outcome == DeadLetter && q.holdsDeadLetters():
+		return p, notAllowed("a dead letter cannot be dead-lettered again: complete or abandon it")
 	case s.Delay > 0 && q.mustGet(l.seq).standing == deferred|locked:
-		return notAllowed("a deferred message waits to be asked for, so it takes no delay: abandon it without one")
+		return p, notAllowed("a deferred message waits to be asked for, so it takes no delay: abandon it without one")
 	}
-	changes, err := s.changes(l.changes.Bytes())
-	if err != nil {
-		return err
-	}
+	changes, err := s.changes(l)
+	return plannedSettlement{s, q, l, changes}, err
+}
 
-	m := q.unlock(l)
-	if changes != nil {
-		m.changed = true
-		q.journal.Put(journal.PropertiesOf(int64(m.seq)), changes)
-	}
-	switch s.Outcome {
+func (p *plannedSettlement) carryOut() {
+	q := p.queue
+	q.use()
+	m := q.unlock(p.lock)
+	q.putChanges(q.sub, &m, p.changes)
+	switch p.Outcome {
 	case Complete:
 		q.discard(&m)
 	case Abandon:
-		q.fail(&m, q.now, s.Delay) // a lock that expires takes the same path
+		q.fail(&m, q.now, p.Delay) // a lock that expires takes the same path
 	case Defer:
 		q.countFailure(&m)
 		q.move(&m, deferred)
@@ -106,20 +120,19 @@ func (q *Queue) Settle(now time.Time, token LockToken, s Settlement) error {
 	case Release:
 		q.release(&m)
 	}
-	return nil
 }
 
 // changes returns all of a message's changed properties after this settlement,
 // or nil if it changes none.
-func (s *Settlement) changes(earlier []byte) ([]byte, error) {
+func (s *Settlement) changes(l *lock) ([]byte, error) {
 	changes, err := payload.AppendProperties(nil, s.Properties)
 	if err != nil {
 		return nil, invalid("Properties", "%v", err)
 	}
-	if changes = payload.Overlay(changes, explain(s.Reason, s.Description)); changes == nil {
+	if changes = payload.Merge(changes, explain(s.Reason, s.Description)); changes == nil {
 		return nil, nil
 	}
-	changes = payload.Overlay(earlier, changes)
+	changes = payload.Merge(l.changes.Bytes(), changes)
 	return changes, checkProperties("Properties", payload.Measure(changes))
 }
 
@@ -127,7 +140,7 @@ func (s *Settlement) changes(earlier []byte) ([]byte, error) {
 func (q *Queue) fail(m *message, at instant, delay time.Duration) {
 	q.countFailure(m)
 	switch {
-	case q != q.dead && int(m.failures) >= q.config.MaxDeliveryCount && m.expires > at:
+	case !q.holdsDeadLetters() && int(m.failures) >= q.config.MaxDeliveryCount && m.expires > at:
 		q.deadLetter(m, journal.DeliveryLimit)
 		return
 	case delay > 0:
@@ -141,7 +154,7 @@ func (q *Queue) fail(m *message, at instant, delay time.Duration) {
 }
 
 func (q *Queue) countFailure(m *message) {
-	if q != q.dead && m.failures < math.MaxInt32 {
+	if !q.holdsDeadLetters() && m.failures < math.MaxInt32 {
 		m.failures++
 	}
 }

@@ -3,6 +3,7 @@ package broker
 import (
 	"slices"
 	"sort"
+	"time"
 
 	"github.com/peeklock/peeklock/internal/journal"
 	"github.com/peeklock/peeklock/internal/minheap"
@@ -25,8 +26,38 @@ type row struct {
 	session  uint32 // its session's number; zero if it has none
 	standing standing
 	cause    journal.Cause
-	changed  bool  // a receiver has changed its properties
+	changed  bool  // a rule or a receiver has changed its properties
 	slot     uint8 // its sequence number within its page
+}
+
+func (m *message) header(place journal.Place) journal.Header {
+	return journal.Header{
+		Place: place, Sequence: int64(m.seq), Body: int64(m.body),
+		Enqueued: int64(m.enqueued), Expires: int64(m.expires), Due: int64(m.due),
+		Size: m.size, Failures: m.failures, State: journal.State(m.standing), Cause: m.cause, Changed: m.changed,
+	}
+}
+
+func messageOf(h *journal.Header) message {
+	return message{SequenceNumber(h.Sequence), row{
+		body: SequenceNumber(h.Body), enqueued: instant(h.Enqueued), expires: instant(h.Expires), due: instant(h.Due),
+		size: h.Size, failures: h.Failures, standing: standing(h.State), cause: h.Cause, changed: h.Changed,
+	}}
+}
+
+// limitLife shortens a message's life to ttl, unless that is zero.
+func (r *row) limitLife(ttl time.Duration) {
+	if ttl > 0 {
+		r.expires = min(r.expires, r.enqueued.add(ttl))
+	}
+}
+
+// life returns zero for a message that never expires.
+func (r *row) life() time.Duration {
+	if r.expires == never {
+		return 0
+	}
+	return r.expires.time().Sub(r.enqueued.time())
 }
 
 // standing is a stored state, and whether a receiver has the message locked.

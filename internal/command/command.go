@@ -4,11 +4,13 @@
 package command
 
 import (
+	"fmt"
 	"time"
 
 	"github.com/peeklock/peeklock/broker"
 	"github.com/peeklock/peeklock/internal/journal"
 	"github.com/peeklock/peeklock/internal/payload"
+	"github.com/peeklock/peeklock/internal/shipment"
 )
 
 // Command is a pointer to one of this package's command types. Once it is
@@ -23,6 +25,10 @@ func (is) command() {}
 type Send struct {
 	is
 	Envelopes []payload.Envelope
+
+	// To, if set, names another entity that the messages are for. This one takes
+	// them on its behalf (send-via), and gives no receipts.
+	To string
 }
 
 // CancelScheduled deletes scheduled messages, all or none.
@@ -144,6 +150,53 @@ type CloseSession struct {
 // Stats counts messages. The reply has Stats.
 type Stats struct{ is }
 
+// DeleteMessages deletes waiting messages. The reply has Count.
+type DeleteMessages struct {
+	is
+	Query broker.DeleteQuery
+}
+
+// ListSessions lists sessions. The reply has Sessions.
+type ListSessions struct {
+	is
+	Query broker.SessionQuery
+}
+
+// Transact commits a transaction, through any port of its entity. The reply has
+// the Receipts of the sends without a To, in order.
+type Transact struct {
+	is
+	Settlements []PlacedSettlement
+	Cancels     []broker.SequenceNumber
+	Sends       []Send
+
+	// DryRun changes nothing, and only says whether it would commit now.
+	DryRun bool
+}
+
+// ErrSpansEntities refuses, in Azure's words, work that would need two entities' commits.
+var ErrSpansEntities = fmt.Errorf("%w: Local transactions cannot span multiple top-level entities such as queue or topic", broker.ErrNotAllowed)
+
+// PlacedSettlement is a settlement with the Port.Place of its message.
+type PlacedSettlement struct {
+	Place journal.Place
+	Settlement
+}
+
+// Reserve promises sequence numbers to messages that a transaction will
+// schedule on this entity. The reply has Receipts, for each Envelope's Reserved.
+type Reserve struct {
+	is
+	Count int
+}
+
+// Arrive offers another entity's transfers. The reply has Verdict.
+type Arrive struct {
+	is
+	Source   journal.EntityID
+	Arrivals []shipment.Arrival
+}
+
 // Reply answers a command. If Err is set, nothing else is.
 type Reply struct {
 	Err error
@@ -156,4 +209,8 @@ type Reply struct {
 	Session     *broker.SessionLock
 	State       journal.Blob
 	Stats       *broker.Stats
+	Count       int
+	Sessions    []broker.SessionID
+	Rules       []broker.Rule
+	Verdict     *shipment.Verdict
 }

@@ -3,6 +3,8 @@ package command
 import (
 	"context"
 	"errors"
+
+	"github.com/peeklock/peeklock/internal/journal"
 )
 
 // ID names a submitted command among those of its entity.
@@ -11,7 +13,7 @@ type ID uint64
 // ErrCanceled answers a command that Port.Cancel reached in time. It took nothing.
 var ErrCanceled = errors.New("canceled")
 
-// Port is the way to one queue or dead-letter queue. It is safe for concurrent
+// Port is the way to one queue, topic, subscription or dead-letter queue. It is safe for concurrent
 // use, and one goroutine's commands are carried out in the order it gave them.
 //
 // A reply function is called once (see [Attach] for the exception), usually on
@@ -32,4 +34,8 @@ type Port interface {
 	// The command is still answered: with [ErrCanceled] at once, or else with what
 	// it had already won, which the caller must then use or give back.
 	Cancel(id ID)
+
+	// Entity and Place say where the port leads. A topic and its subscriptions are one entity.
+	Entity() journal.EntityID
+	Place() journal.Place
 }

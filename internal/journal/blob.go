@@ -8,18 +8,23 @@ import "github.com/peeklock/peeklock/internal/storage"
 // BlobKey names a blob within its entity.
 type BlobKey struct {
 	kind   byte
+	sub    Sub
 	number int64
 	name   string
 }
 
-// BodyOf names a body by its number.
+// BodyOf names a body by its number. All copies of a message in an entity share it.
 func BodyOf(number int64) BlobKey { return BlobKey{kind: kindBody, number: number} }
 
 // PropertiesOf names the changed properties of a message.
-func PropertiesOf(sequence int64) BlobKey { return BlobKey{kind: kindProperties, number: sequence} }
+func PropertiesOf(sub Sub, sequence int64) BlobKey {
+	return BlobKey{kind: kindProperties, sub: sub, number: sequence}
+}
 
 // StateOf names a session's state.
-func StateOf(session string) BlobKey { return BlobKey{kind: kindState, name: session} }
+func StateOf(sub Sub, session string) BlobKey {
+	return BlobKey{kind: kindState, sub: sub, name: session}
+}
 
 // Blob is bytes, or the promise of them: a blob that is only on disk is filled
 // in by its step, before any reply of that step leaves the actor.
@@ -53,11 +58,14 @@ func (j *Journal) Get(key BlobKey, size int) Blob {
 	if held, ok := j.blobs.held[key]; ok {
 		return Blob{data: held.data}
 	}
-	r := &read{key: j.blobKey(key)}
+	r := &read{key: j.blobKey(key), step: j.blobs.step}
 	j.open.reads = append(j.open.reads, r)
 	j.open.weight += opWeight + size
 	return Blob{read: r}
 }
+
+// Ready reports whether a blob has its bytes by now.
+func (j *Journal) Ready(b Blob) bool { return b.read == nil || b.read.step < j.blobs.firstUnstored }
 
 // Cached returns about how many bytes [Journal.Shed] would free.
 func (j *Journal) Cached() int { return max(j.blobs.bytes-j.blobs.openBytes-j.blobs.cutBytes, 0) }
@@ -77,9 +85,9 @@ func (j *Journal) Shed() {
 
 func (j *Journal) blobKey(key BlobKey) []byte {
 	if key.kind == kindState {
-		return j.nameKey(key.kind, key.name)
+		return j.nameKey(key.kind, key.sub, key.name)
 	}
-	return j.numberKey(key.kind, key.number)
+	return j.numberKey(key.kind, key.sub, key.number)
 }
 
 // blobCache holds every blob from its Put until it is shed, so a queue whose

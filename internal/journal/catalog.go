@@ -14,40 +14,14 @@ type Catalog struct {
 	Fresh    bool      // the store is empty, and wants FormatOp
 	LastTime time.Time // the broker's time at the last commit; zero if there was none
 	LastID   EntityID
-	RootKey string // the generated one; empty if none was ever needed
+	RootKey  string // the generated one; empty if none was ever needed
 	Entities []Entity
 }
 
-// Entity is the stored description of a queue. It is apart from the public
-// config type so that the format changes only when this struct does.
-type Entity struct {
-	ID   EntityID `json:"id"`
-	Kind string   `json:"kind"`
-	Name string   `json:"name"`
-
-	Settings Settings `json:"settings"`
-}
-
-// KindQueue is the Kind of a queue.
-const KindQueue = "queue"
-
-// Settings has the fields of broker.QueueConfig. Durations are stored as nanoseconds.
-type Settings struct {
-	LockDuration               time.Duration `json:"lockDuration"`
-	MaxDeliveryCount           int           `json:"maxDeliveryCount"`
-	RequiresSession            bool          `json:"requiresSession"`
-	RequiresDuplicateDetection bool          `json:"requiresDuplicateDetection"`
-	DuplicateDetectionWindow   time.Duration `json:"duplicateDetectionWindow"`
-	DefaultTimeToLive          time.Duration `json:"defaultTimeToLive"`
-	DeadLetterOnExpiration     bool          `json:"deadLetterOnExpiration"`
-	MaxSizeInMegabytes         int           `json:"maxSizeInMegabytes"`
-	MaxMessageSizeInKilobytes  int           `json:"maxMessageSizeInKilobytes"`
-}
-
 var (
-	formatKey = metaKey("format")
-	clockKey  = metaKey("clock")
-	lastIDKey = metaKey("last-entity")
+	formatKey  = metaKey("format")
+	clockKey   = metaKey("clock")
+	lastIDKey  = metaKey("last-entity")
 	rootKeyKey = metaKey("root-key")
 )
 
@@ -61,9 +35,8 @@ func ClockOp(now time.Time) storage.Op { return put(clockKey, appendInt(nil, now
 func RootKeyOp(secret string) storage.Op { return put(rootKeyKey, []byte(secret)) }
 
 // CreateOps adds an entity, whose id is the highest yet.
-func CreateOps(e Entity) ([]storage.Op, error) {
-	value, err := json.Marshal(e)
-	return []storage.Op{put(catalogKey(e.Name), value), put(lastIDKey, appendInt(nil, int64(e.ID)))}, err
+func CreateOps(e Entity) []storage.Op {
+	return []storage.Op{put(catalogKey(e.Name), marshal(e)), put(lastIDKey, appendInt(nil, int64(e.ID)))}
 }
 
 // DeleteOps removes an entity with all that it holds.
@@ -105,12 +78,28 @@ func ReadCatalog(from storage.Reader) (Catalog, error) {
 		c.LastID = EntityID(readInt(lastID))
 	}
 	err = from.Scan([]byte{spaceCatalog}, []byte{spaceCatalog + 1}, func(key, value []byte) error {
-		var e Entity
-		if err := json.Unmarshal(value, &e); err != nil || e.ID == 0 || e.ID > c.LastID || e.Kind != KindQueue {
-			return corrupt(key, errors.Join(errMalformed, err))
+		e, err := parseEntity(key, value)
+		if err == nil && e.ID > c.LastID {
+			err = corrupt(key, errMalformed)
 		}
 		c.Entities = append(c.Entities, e)
-		return nil
+		return err
 	})
 	return c, err
+}
+
+// ReadEntity reads the description of an entity that is in the catalog.
+func ReadEntity(from storage.Reader, name string) (Entity, error) {
+	values, err := from.Get(catalogKey(name))
+	if err != nil {
+		return Entity{}, err
+	}
+	return parseEntity(catalogKey(name), values[0])
+}
+
+func parseEntity(key, value []byte) (e Entity, err error) {
+	if err := json.Unmarshal(value, &e); err != nil || e.ID == 0 || e.Kind != KindQueue && e.Kind != KindTopic {
+		return e, corrupt(key, errors.Join(errMalformed, err))
+	}
+	return e, nil
 }

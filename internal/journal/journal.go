@@ -10,9 +10,9 @@ type Journal struct {
 	entity  EntityID
 	discard bool
 
-	open         Step
-	lastSequence int64 // to be written when the step is cut, if not zero
-	arena        []byte
+	open     Step
+	counters []*Counter // to be written, once each, when the step is cut
+	arena    []byte
 
 	blobs blobCache
 }
@@ -27,10 +27,7 @@ func InMemory() *Journal { return &Journal{discard: true} }
 // Cut ends the open step and returns it. The caller runs steps one at a time,
 // and calls [Journal.Committed] after each.
 func (j *Journal) Cut() Step {
-	if j.lastSequence != 0 {
-		j.add(storage.OpPut, j.key(kindLastSequence, 0), appendInt(j.alloc(8), j.lastSequence))
-		j.lastSequence = 0
-	}
+	j.writeCounters()
 	step := j.open
 	j.open = Step{}
 	j.blobs.cut()
@@ -46,17 +43,32 @@ func (j *Journal) Pending() int { return j.open.weight }
 
 // PutHeader notes a message's new standing.
 func (j *Journal) PutHeader(h *Header) {
-	j.add(storage.OpPut, j.numberKey(kindHeader, h.Sequence), h.appendTo(j.alloc(headerLen+len(h.Session))))
+	j.add(storage.OpPut, j.numberKey(kindHeader, h.Sub, h.Sequence), h.appendTo(j.alloc(headerLen+len(h.Session))))
 }
 
 // DeleteHeader notes that a sequence number names no message any more.
-func (j *Journal) DeleteHeader(sequence int64) {
-	j.add(storage.OpDelete, j.numberKey(kindHeader, sequence), nil)
+func (j *Journal) DeleteHeader(sub Sub, sequence int64) {
+	j.add(storage.OpDelete, j.numberKey(kindHeader, sub, sequence), nil)
 }
 
-// SetLastSequence notes the highest sequence number given out. It has its own
-// record because it must outlive the messages. It goes with a PutHeader.
-func (j *Journal) SetLastSequence(n int64) { j.lastSequence = n }
+// Next returns a counter's next number.
+func (j *Journal) Next(c *Counter) int64 {
+	if !c.dirty && !j.discard {
+		c.dirty, j.counters = true, append(j.counters, c)
+		j.open.weight += opWeight
+	}
+	c.Last++
+	return c.Last
+}
+
+func (j *Journal) writeCounters() {
+	for _, c := range j.counters {
+		j.add(storage.OpPut, j.key(kindLastNumber, c.Sub, 0), appendInt(j.alloc(8), c.Last))
+		c.dirty = false
+	}
+	clear(j.counters)
+	j.counters = j.counters[:0]
+}
 
 // PutSighting adds to the duplicate history.
 func (j *Journal) PutSighting(s Sighting) {
@@ -68,15 +80,15 @@ func (j *Journal) DeleteSighting(s Sighting) { j.add(storage.OpDelete, j.sightin
 
 // PutSessionState stores a session's state, and apart from it its size and
 // time, which are all that recovery reads.
-func (j *Journal) PutSessionState(session string, state []byte, at int64) {
-	j.Put(StateOf(session), state)
-	j.add(storage.OpPut, j.nameKey(kindStateSize, session), appendInt(appendInt(j.alloc(16), int64(len(state))), at))
+func (j *Journal) PutSessionState(sub Sub, session string, state []byte, at int64) {
+	j.Put(StateOf(sub, session), state)
+	j.add(storage.OpPut, j.nameKey(kindStateSize, sub, session), appendInt(appendInt(j.alloc(16), int64(len(state))), at))
 }
 
 // DeleteSessionState clears a session's state.
-func (j *Journal) DeleteSessionState(session string) {
-	j.Delete(StateOf(session))
-	j.add(storage.OpDelete, j.nameKey(kindStateSize, session), nil)
+func (j *Journal) DeleteSessionState(sub Sub, session string) {
+	j.Delete(StateOf(sub, session))
+	j.add(storage.OpDelete, j.nameKey(kindStateSize, sub, session), nil)
 }
 
 // opWeight is roughly what an operation or a read costs in memory besides its bytes.
@@ -104,16 +116,18 @@ func (j *Journal) alloc(n int) []byte {
 	return b
 }
 
-func (j *Journal) key(kind byte, room int) []byte {
-	return appendPrefix(j.alloc(prefixLen+room), j.entity, kind)
+func (j *Journal) key(kind byte, sub Sub, room int) []byte {
+	return appendPrefix(j.alloc(prefixLen+room), j.entity, kind, sub)
 }
 
-func (j *Journal) numberKey(kind byte, n int64) []byte { return appendInt(j.key(kind, 8), n) }
+func (j *Journal) numberKey(kind byte, sub Sub, n int64) []byte {
+	return appendInt(j.key(kind, sub, 8), n)
+}
 
-func (j *Journal) nameKey(kind byte, name string) []byte {
-	return append(j.key(kind, len(name)), name...)
+func (j *Journal) nameKey(kind byte, sub Sub, name string) []byte {
+	return append(j.key(kind, sub, len(name)), name...)
 }
 
 func (j *Journal) sightingKey(s Sighting) []byte {
-	return append(appendInt(j.key(kindDuplicate, 8+len(s.ID)), s.At^timeBias), s.ID[:]...)
+	return append(appendInt(j.key(kindDuplicate, 0, 8+len(s.ID)), s.At^timeBias), s.ID[:]...)
 }

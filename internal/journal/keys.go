@@ -14,20 +14,24 @@ type EntityID uint64
 // The first byte of every key. docs/durability.md has the whole layout.
 const (
 	spaceCatalog = 'c' // + the entity's name in lower case
-	spaceEntity  = 'e' // + entity id + kind + sub-entity + name
+	spaceEntity  = 'e' // + entity id + kind + Sub + name
 	spaceMeta    = 'm' // + name
 )
 
 // The kinds of record that an entity has. Each kind is a key range of its own,
 // so recovery reads the small records without passing over the large ones.
 const (
+	kindSubscription = 'a'
 	kindBody         = 'b' // + body number
 	kindDuplicate    = 'd' // + time sent + hash of the message id
 	kindHeader       = 'h' // + sequence number
-	kindLastSequence = 'n'
+	kindLastNumber   = 'n'
 	kindProperties   = 'p' // + sequence number
+	kindRule         = 'r' // + the rule's name in lower case
 	kindState        = 's' // + session id
 	kindStateSize    = 't' // + session id
+	kindMark         = 'w' // + the source's entity id
+	kindTransfer     = 'x' // + transfer number
 )
 
 // prefixLen is the length of an entity's key up to the record's own name.
@@ -37,10 +41,8 @@ func appendEntity(dst []byte, id EntityID) []byte {
 	return binary.BigEndian.AppendUint64(append(dst, spaceEntity), uint64(id))
 }
 
-// appendPrefix ends with four bytes that number the queues inside an entity.
-// A plain queue is number zero, and its dead-letter queue shares its records.
-func appendPrefix(dst []byte, id EntityID, kind byte) []byte {
-	return append(appendEntity(dst, id), kind, 0, 0, 0, 0)
+func appendPrefix(dst []byte, id EntityID, kind byte, sub Sub) []byte {
+	return binary.BigEndian.AppendUint32(append(appendEntity(dst, id), kind), uint32(sub))
 }
 
 func appendInt(dst []byte, n int64) []byte { return binary.BigEndian.AppendUint64(dst, uint64(n)) }

@@ -9,6 +9,7 @@ import (
 
 // Header is all that a queue must know of a message to order, lock and expire it.
 type Header struct {
+	Place
 	Sequence int64
 	Body     int64 // the number of its body record
 	Enqueued int64
@@ -45,12 +46,22 @@ const (
 	ByReceiver    Cause = 1
 	DeliveryLimit Cause = 2
 	Expired       Cause = 3
+	NoSession     Cause = 4 // it has no session id, and its queue needs one
+	FilterError   Cause = 5
+
+	// Another entity would not take it.
+	HopLimit       Cause = 6
+	TargetMissing  Cause = 7
+	TargetDisabled Cause = 8
+	TargetFull     Cause = 9
+	TargetRefused  Cause = 10 // it breaks another of the target's rules
 )
 
 const (
-	headerLen   = 4*8 + 2*4 + 3
-	flagChanged = 1 << 0
-	flagSession = 1 << 1
+	headerLen    = 4*8 + 2*4 + 3
+	flagChanged  = 1 << 0
+	flagSession  = 1 << 1
+	flagTransfer = 1 << 2 // it is in the transfer dead-letter queue
 )
 
 var errMalformed = errors.New("it is malformed")
@@ -65,21 +76,31 @@ func (h *Header) appendTo(b []byte) []byte {
 	if h.Changed {
 		flags |= flagChanged
 	}
+	if h.Part == TransferDeadLetters {
+		flags |= flagTransfer
+	}
 	if h.HasSession {
 		flags |= flagSession
 	}
 	return append(append(b, byte(h.State), byte(h.Cause), flags), h.Session...)
 }
 
-func parseHeader(name, b []byte) (Header, error) {
+func parseHeader(sub Sub, name, b []byte) (Header, error) {
 	if len(name) != 8 || len(b) < headerLen {
 		return Header{}, errMalformed
 	}
 	state, cause, flags := State(b[40]), Cause(b[41]), b[42]
-	if state > Delayed || cause > Expired || flags&^(flagChanged|flagSession) != 0 {
+	if state > Delayed || cause > TargetRefused || flags&^(flagChanged|flagSession|flagTransfer) != 0 {
 		return Header{}, errMalformed
 	}
+	place := Place{Sub: sub}
+	if flags&flagTransfer != 0 {
+		place.Part = TransferDeadLetters
+	} else if cause != Alive {
+		place.Part = DeadLetters
+	}
 	return Header{
+		Place:      place,
 		Sequence:   readInt(name),
 		Body:       readInt(b),
 		Enqueued:   readInt(b[8:]),

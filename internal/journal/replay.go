@@ -1,61 +1,96 @@
 package journal
 
 import (
+	"encoding/binary"
+	"encoding/json"
 	"errors"
 	"fmt"
 
 	"github.com/peeklock/peeklock/internal/storage"
 )
 
-// Restorer takes an entity's records back, each kind in key order.
+// Restorer takes an entity's records back: kind by kind in the order of these
+// methods, and each kind in key order. It fails on a record that cannot be right.
 type Restorer interface {
-	RestoreLastSequence(n int64)
-	RestoreMessage(h Header)
-	RestoreSighting(s Sighting)
-	RestoreSessionState(session string, size int)
+	Subscription(Subscription) error
+	Rule(Sub, Rule) error
+	Counter(Counter) error
+	Message(Header) error
+	Transfer(Transfer) error
+	Mark(source EntityID, number int64) error
+	Sighting(Sighting) error
+	SessionState(sub Sub, session string, size int, updated int64) error
+}
+
+type restoreFunc func(to Restorer, sub Sub, name, value []byte) error
+
+var restorers = []struct {
+	kind    byte
+	restore restoreFunc
+}{
+	{kindSubscription, func(to Restorer, sub Sub, _, value []byte) error {
+		s := Subscription{Sub: sub}
+		if err := json.Unmarshal(value, &s); err != nil {
+			return err
+		}
+		return to.Subscription(s)
+	}},
+	{kindRule, func(to Restorer, sub Sub, _, value []byte) error {
+		var r Rule
+		if err := json.Unmarshal(value, &r); err != nil {
+			return err
+		}
+		return to.Rule(sub, r)
+	}},
+	{kindLastNumber, func(to Restorer, sub Sub, _, value []byte) error {
+		if len(value) != 8 {
+			return errMalformed
+		}
+		return to.Counter(Counter{Sub: sub, Last: readInt(value)})
+	}},
+	{kindHeader, func(to Restorer, sub Sub, name, value []byte) error {
+		h, err := parseHeader(sub, name, value)
+		if err != nil {
+			return err
+		}
+		return to.Message(h)
+	}},
+	{kindTransfer, func(to Restorer, _ Sub, name, value []byte) error {
+		t, err := parseTransfer(name, value)
+		if err != nil {
+			return err
+		}
+		return to.Transfer(t)
+	}},
+	{kindMark, func(to Restorer, _ Sub, name, value []byte) error {
+		if len(name) != 8 || len(value) != 8 {
+			return errMalformed
+		}
+		return to.Mark(EntityID(readInt(name)), readInt(value))
+	}},
+	{kindDuplicate, func(to Restorer, _ Sub, name, value []byte) error {
+		s, err := parseSighting(name, value)
+		if err != nil {
+			return err
+		}
+		return to.Sighting(s)
+	}},
+	{kindStateSize, func(to Restorer, sub Sub, name, value []byte) error {
+		if len(value) != 16 {
+			return errMalformed
+		}
+		return to.SessionState(sub, string(name), int(readInt(value)), readInt(value[8:]))
+	}},
 }
 
 // Replay gives a restorer every record of an entity but its blobs.
 func Replay(from storage.Reader, id EntityID, to Restorer) error {
-	kinds := []struct {
-		kind    byte
-		restore func(name, value []byte) error
-	}{
-		{kindLastSequence, func(_, value []byte) error {
-			if len(value) != 8 {
-				return errMalformed
-			}
-			to.RestoreLastSequence(readInt(value))
-			return nil
-		}},
-		{kindHeader, func(name, value []byte) error {
-			h, err := parseHeader(name, value)
-			if err == nil {
-				to.RestoreMessage(h)
-			}
-			return err
-		}},
-		{kindDuplicate, func(name, value []byte) error {
-			s, err := parseSighting(name, value)
-			if err == nil {
-				to.RestoreSighting(s)
-			}
-			return err
-		}},
-		{kindStateSize, func(name, value []byte) error {
-			if len(value) != 16 {
-				return errMalformed
-			}
-			to.RestoreSessionState(string(name), int(readInt(value)))
-			return nil
-		}},
-	}
-	for _, k := range kinds {
-		err := from.Scan(appendPrefix(nil, id, k.kind), append(appendEntity(nil, id), k.kind+1), func(key, value []byte) error {
+	for _, r := range restorers {
+		err := from.Scan(append(appendEntity(nil, id), r.kind), append(appendEntity(nil, id), r.kind+1), func(key, value []byte) error {
 			if len(key) < prefixLen {
 				return corrupt(key, errMalformed)
 			}
-			return corrupt(key, k.restore(key[prefixLen:], value))
+			return corrupt(key, r.restore(to, Sub(binary.BigEndian.Uint32(key[prefixLen-4:])), key[prefixLen:], value))
 		})
 		if err != nil {
 			return err

@@ -21,6 +21,7 @@ type Step struct {
 type read struct {
 	key  []byte
 	data []byte
+	step uint64
 }
 
 // HasReads reports whether [Step.Read] has anything to do.

@@ -26,13 +26,18 @@ type Envelope struct {
 	Data []byte // never changed again
 	Size int    // as sent
 
-	MessageID   string // empty if the sender gave none
-	SessionID   string
-	HasSession  bool
-	TimeToLive  time.Duration // zero if the sender gave none
-	ScheduledAt time.Time     // zero if the sender gave none
+	MessageID    string // empty if the sender gave none
+	SessionID    string
+	HasSession   bool
+	PartitionKey string
+	TimeToLive   time.Duration // zero if the sender gave none
+	ScheduledAt  time.Time     // zero if the sender gave none
 
 	Properties PropertySizes
+
+	// Reserved, if not zero, is a sequence number that the queue has promised to
+	// this scheduled message.
+	Reserved int64
 }
 
 // PropertySizes measures application properties as encoded.
@@ -65,10 +70,13 @@ func Parse(data []byte) (Envelope, error) {
 	if e.ScheduledAt, err = scheduledAt(sections.MessageAnnotations); err != nil {
 		return Envelope{}, fmt.Errorf("%s: %w", ScheduledEnqueueTime, err)
 	}
-	if e.Properties, err = measure(sections.ApplicationProperties); err != nil {
+	if err = checkKeys(sections.ApplicationProperties); err != nil {
 		return Envelope{}, fmt.Errorf("application-properties: %w", err)
 	}
 
+	e.Properties = Measure(sections.ApplicationProperties)
+	key := annotation(sections.MessageAnnotations, PartitionKey)
+	e.PartitionKey = key.Text()
 	e.MessageID = fieldText(properties[codec.PropMessageID])
 	if properties[codec.PropMessageID] == nil {
 		properties[codec.PropMessageID] = codec.AppendString(nil, NewID())
@@ -88,10 +96,8 @@ func NewID() string {
 
 // annotation returns a reader at one annotation's value, which is null if it is absent.
 func annotation(section []byte, name codec.Symbol) codec.Reader {
-	r := codec.SectionReader(section)
-	for entries := r.Map(); entries.More(); {
-		key, value := codec.NewReader(entries.Raw()), entries.Raw()
-		if string(key.Bytes()) == string(name) {
+	for key, value := range entries(section) {
+		if r := codec.NewReader(key); string(r.Bytes()) == string(name) {
 			return codec.NewReader(value)
 		}
 	}
@@ -107,19 +113,13 @@ func scheduledAt(annotations []byte) (time.Time, error) {
 	return at, r.Err()
 }
 
-func measure(section []byte) (PropertySizes, error) {
-	var sizes PropertySizes
+func checkKeys(section []byte) error {
 	r := codec.SectionReader(section)
-	entries := r.Map()
-	for entries.More() {
-		name := entries.Bytes()
-		size := len(name) + len(entries.Raw())
-		sizes.Total += size
-		if size > sizes.Largest {
-			sizes.Largest, sizes.LargestName = size, name
-		}
+	m := r.Map()
+	for ; m.More(); m.Skip() {
+		m.Bytes()
 	}
-	return sizes, entries.Err()
+	return m.Err()
 }
 
 // fieldText gives a property as text. Ids may also be numbers, uuids or binary.

@@ -23,6 +23,8 @@ type Fields struct {
 	ScheduledAt time.Time
 
 	Properties map[string]any
+
+	Origin Origin // set by Decode alone
 }
 
 // FieldError names the field of [Fields] that could not be encoded.
@@ -57,7 +59,7 @@ func Encode(f *Fields) (Envelope, *FieldError) {
 	}
 	return Envelope{
 		Data: b, Size: len(b), Properties: sizes,
-		MessageID: f.MessageID, SessionID: f.SessionID, HasSession: f.HasSession,
+		MessageID: f.MessageID, SessionID: f.SessionID, HasSession: f.HasSession, PartitionKey: f.PartitionKey,
 		TimeToLive: f.TimeToLive, ScheduledAt: f.ScheduledAt,
 	}, nil
 }
@@ -116,17 +118,10 @@ func (f *Fields) appendProperties(b []byte) []byte {
 	return codec.EndList(b, start, len(texts))
 }
 
-// Content is a stored message on its way out.
-type Content struct {
-	Data     []byte // as in its Envelope
-	Changes  []byte // for Overlay: what receivers and the queue have set since; may be nil
-	Failures uint32 // earlier deliveries that ended badly: the header's delivery-count
-}
-
 // Decode gives the content as Go values that share no memory with it. It leaves
 // out the time to live, since the queue knows the effective one.
 func (c Content) Decode() (Fields, error) {
-	sections, err := codec.SplitMessage(c.Data)
+	sections, err := c.Sections()
 	if err != nil {
 		return Fields{}, err
 	}
@@ -140,7 +135,8 @@ func (c Content) Decode() (Fields, error) {
 	f.HasSession = properties[codec.PropGroupID] != nil
 	key := annotation(sections.MessageAnnotations, PartitionKey)
 	f.PartitionKey = key.Text()
-	f.Properties = decodeProperties(Overlay(sections.ApplicationProperties, c.Changes))
+	f.Properties = DecodeProperties(sections.ApplicationProperties)
+	f.Origin = OriginOf(sections)
 
 	var sequence []any
 	for kind, content := range sections.BodySections() {

@@ -27,6 +27,13 @@ func properties(fields map[int]any) []byte {
 	return section(codec.SectionProperties, list)
 }
 
+func must[T any](v T, err error) T {
+	if err != nil {
+		panic(err)
+	}
+	return v
+}
+
 var body = section(codec.SectionData, []byte("body"))
 
 func TestParseKeepsTheBytesAndFindsTheFacts(t *testing.T) {
@@ -69,7 +76,7 @@ func TestOverlayKeepsOtherPropertiesAsTheyWere(t *testing.T) {
 	base := section(codec.SectionApplicationProperties, codec.Map{{Key: "a", Value: codec.Char('x')}, {Key: codec.Symbol("b"), Value: "old"}})
 	changes := section(codec.SectionApplicationProperties, codec.Map{{Key: "b", Value: "new"}, {Key: "c"}})
 	want := codec.Map{{Key: "a", Value: codec.Char('x')}, {Key: "b", Value: "new"}, {Key: "c"}}
-	if got, err := codec.DecodeMap(Overlay(base, changes)); err != nil || !reflect.DeepEqual(got, want) {
+	if got, err := codec.DecodeMap(must(Content{Data: base, Changes: changes}.Sections()).ApplicationProperties); err != nil || !reflect.DeepEqual(got, want) {
 		t.Fatalf("got %v, %v; want %v", got, err, want)
 	}
 }

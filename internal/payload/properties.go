@@ -26,39 +26,6 @@ const (
 	ticksAt1970 = 621355968000000000
 )
 
-// Overlay returns an application-properties section with some properties set
-// or replaced. The others keep their order and their bytes. base may be nil.
-func Overlay(base, changes []byte) []byte {
-	if changes == nil {
-		return base
-	}
-	changed := map[string]bool{}
-	r := codec.SectionReader(changes)
-	for entries := r.Map(); entries.More(); entries.Skip() {
-		changed[entries.Text()] = true
-	}
-	out, start := codec.BeginMap(codec.AppendDescriptor(make([]byte, 0, len(base)+len(changes)+16), codec.SectionApplicationProperties))
-	count := 0
-	for i, section := range [][]byte{base, changes} {
-		r := codec.SectionReader(section)
-		for entries := r.Map(); entries.More(); {
-			key, value := entries.Raw(), entries.Raw()
-			if name := codec.NewReader(key); i == 0 && changed[string(name.Bytes())] {
-				continue
-			}
-			out = append(append(out, key...), value...)
-			count++
-		}
-	}
-	return codec.EndMap(out, start, count)
-}
-
-// Measure gives the sizes of a section made by this package.
-func Measure(section []byte) PropertySizes {
-	sizes, _ := measure(section) // only a sender's keys can be other than text
-	return sizes
-}
-
 // AppendProperties appends Go values as an application-properties section, in
 // name order. It appends nothing if there are none.
 func AppendProperties(dst []byte, properties map[string]any) ([]byte, error) {
@@ -86,7 +53,8 @@ func CloneProperties(properties map[string]any) map[string]any {
 	return clone
 }
 
-func decodeProperties(section []byte) map[string]any {
+// DecodeProperties gives an application-properties section as Go values, or nil if it has none.
+func DecodeProperties(section []byte) map[string]any {
 	var properties map[string]any
 	r := codec.SectionReader(section)
 	for entries := r.Map(); entries.More(); {

@@ -74,7 +74,7 @@ func (e *encoder) free() {
 // encode fails only on damaged data. Its result is good until the next call.
 func (e *encoder) encode(d *broker.Delivery) (*parts, error) {
 	content := broker.ContentOf(d)
-	sections, err := codec.SplitMessage(content.Data)
+	sections, err := content.Sections()
 	if err != nil {
 		return nil, fmt.Errorf("message %d: %w", d.SequenceNumber, err)
 	}
@@ -94,7 +94,7 @@ func (e *encoder) encode(d *broker.Delivery) (*parts, error) {
 	b = e.appendMessageAnnotations(b, d, sections.MessageAnnotations)
 	e.parts = parts{
 		headPart:       properties.Append(b),
-		propertiesPart: payload.Overlay(sections.ApplicationProperties, content.Changes),
+		propertiesPart: sections.ApplicationProperties,
 		bodyPart:       sections.Body,
 		footerPart:     sections.Footer,
 	}
@@ -150,7 +150,7 @@ func appendSendersAnnotations(b, section []byte) (_ []byte, count int) {
 		key, value := entries.Raw(), entries.Raw()
 		name, v := codec.NewReader(key), codec.NewReader(value)
 		switch codec.Symbol(name.Bytes()) {
-		case lockTokenKey, sequenceNumberKey, enqueuedTimeKey, lockedUntilKey, stateKey, enqueueNumberKey, deadLetterFromKey:
+		case lockTokenKey, sequenceNumberKey, enqueuedTimeKey, lockedUntilKey, stateKey, enqueueNumberKey, deadLetterFromKey, payload.OriginKey:
 			continue
 		case payload.PartitionKey, "x-opt-via-partition-key":
 			if v.Type() != codec.TypeString {

@@ -211,11 +211,16 @@ func (k kinds) collect(t *testing.T, records storage.Reader) {
 	}
 }
 
-func (k kinds) RestoreMessage(h journal.Header) {
+func (k kinds) Message(h journal.Header) error {
 	k.add("message state", fmt.Sprint(uint8(h.State)))
 	k.add("cause of death", fmt.Sprint(uint8(h.Cause)))
+	return nil
 }
 
-func (kinds) RestoreLastSequence(int64)        {}
-func (kinds) RestoreSighting(journal.Sighting) {}
-func (kinds) RestoreSessionState(string, int)  {}
+func (kinds) Subscription(journal.Subscription) error            { return nil }
+func (kinds) Rule(journal.Sub, journal.Rule) error               { return nil }
+func (kinds) Counter(journal.Counter) error                      { return nil }
+func (kinds) Transfer(journal.Transfer) error                    { return nil }
+func (kinds) Mark(journal.EntityID, int64) error                 { return nil }
+func (kinds) Sighting(journal.Sighting) error                    { return nil }
+func (kinds) SessionState(journal.Sub, string, int, int64) error { return nil }

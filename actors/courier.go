@@ -1,0 +1,83 @@
+package actors
+
+import (
+	"errors"
+	"slices"
+
+	"github.com/peeklock/peeklock/broker"
+	"github.com/peeklock/peeklock/clockx"
+	"github.com/peeklock/peeklock/internal/command"
+	"github.com/peeklock/peeklock/internal/journal"
+	"github.com/peeklock/peeklock/internal/shipment"
+)
+
+// Actors never wait for each other: two that forward to one another would
+// deadlock. A courier is a goroutine that takes one shipment to its target, as
+// any other caller would, and posts the verdict back. broker/outbox.go says why
+// that makes exactly once.
+
+// shipped is a courier's report.
+type shipped struct {
+	state   *state
+	target  string
+	verdict shipment.Verdict
+}
+
+// ship sends off each waiting shipment, once its transfers are stored and its content is read.
+func (a *queueActor) ship() {
+	s := a.state
+	for a.stopping == nil && a.ns.life.Err() == nil && s.journal.Pending() < maxStepBytes {
+		load := s.host.NextShipment()
+		if load == nil {
+			return
+		}
+		s.onceStored(func() {
+			if a.state != s {
+				return // the reloaded state will ship it
+			}
+			a.couriers++
+			a.ns.errands.Schedule(func() { a.tell(shipped{s, load.Target, a.carry(load)}) })
+		})
+	}
+}
+
+func (a *queueActor) closeShipment(m shipped) {
+	if a.couriers--; a.state == m.state {
+		a.state.host.CloseShipment(m.target, m.verdict)
+	}
+}
+
+// carry returns an empty verdict if it got none, after a pause, since the same
+// shipment will follow.
+func (e *entity) carry(load *shipment.Shipment) (verdict shipment.Verdict) {
+	n := e.ns
+	err := catching(func() error {
+		target, err := n.find(load.Target)
+		if err != nil {
+			return err
+		}
+		arrivals, err := load.Unpack()
+		if err != nil {
+			n.log.Error("a stored message cannot be forwarded", "entity", e.name, "cause", err)
+			return err
+		}
+		// It waits for the reply even at a shutdown, so that no shipment is ever
+		// on its way without the source knowing.
+		replies := make(chan *command.Reply, 1)
+		cmd := &command.Arrive{Source: e.id, Arrivals: arrivals}
+		if _, err := target.rootPort().Submit(n.life, cmd, func(r *command.Reply) { replies <- r }); err != nil {
+			return err
+		}
+		reply := <-replies
+		if reply.Err == nil {
+			verdict = *reply.Verdict
+		}
+		return reply.Err
+	})
+	if errors.Is(err, broker.ErrEntityNotFound) {
+		verdict.Refused = slices.Repeat([]journal.Cause{journal.TargetMissing}, len(load.Parcels))
+	} else if err != nil {
+		_ = clockx.SleepUntil(n.life, clockx.Real(), clockx.Real().Now().Add(reloadPause)) // a shutdown cuts it short
+	}
+	return verdict
+}

@@ -1,0 +1,112 @@
+package broker
+
+import (
+	cryptorand "crypto/rand"
+	"math"
+	"math/rand/v2"
+
+	"github.com/peeklock/peeklock/internal/journal"
+	"github.com/peeklock/peeklock/internal/minheap"
+)
+
+// entity is all that one actor owns, and so all that can change in one commit:
+// a queue, or a topic with its subscriptions.
+type entity struct {
+	id    journal.EntityID
+	root  *family // a topic's holds its scheduled messages
+	topic *topic  // nil for a queue
+
+	journal *journal.Journal
+	tokens  *rand.ChaCha8
+	now     instant
+	alarms  minheap.Heap[*alarm]
+
+	size         int64
+	extraCopies  map[SequenceNumber]int32 // by body; only for those that are shared
+	history      history
+	reservations reservations
+	outbox       outbox
+
+	hosted    bool
+	notices   []notice
+	listening int  // the sum of its queues' listeners
+	idle      bool // it has been for too long, and its host is to delete it
+}
+
+// family is a queue or subscription with its two dead-letter queues.
+type family struct {
+	*entity
+	main, dead, transferDead *Queue
+
+	sub       journal.Sub
+	name      string
+	path      string
+	config    QueueConfig
+	lastSeq   journal.Counter
+	transfers int
+	lastUsed  instant
+
+	subscription
+}
+
+func newEntity(record journal.Entity, j *journal.Journal) (*entity, error) {
+	config := QueueConfig(record.Settings)
+	if err := config.Validate(); err != nil {
+		return nil, err
+	}
+	// Tokens must differ from those of every other queue and every earlier run.
+	// They are the queue's only randomness, and no decision depends on them.
+	var seed [32]byte
+	cryptorand.Read(seed[:]) //nolint:errcheck // documented never to fail
+
+	e := &entity{id: record.ID, journal: j, tokens: rand.NewChaCha8(seed), now: math.MinInt64}
+	e.outbox.last.Sub = journal.TransferCounter
+	if record.Kind == journal.KindTopic {
+		e.topic = newTopic()
+	}
+	e.root = e.newFamily(0, record.Name, record.Name, config)
+	return e, nil
+}
+
+func (e *entity) newFamily(sub journal.Sub, name, path string, config QueueConfig) *family {
+	f := &family{entity: e, sub: sub, name: name, path: path, config: config.withDefaults(), lastSeq: journal.Counter{Sub: sub}}
+	f.main = &Queue{family: f, part: journal.Main}
+	f.dead = &Queue{family: f, part: journal.DeadLetters}
+	f.transferDead = &Queue{family: f, part: journal.TransferDeadLetters}
+	if config.RequiresSession {
+		f.main.sessions = newSessions()
+	}
+	return f
+}
+
+func (f *family) parts() [3]*Queue { return [...]*Queue{f.main, f.dead, f.transferDead} }
+
+// familyOf returns nil for a subscription that is gone.
+func (e *entity) familyOf(sub journal.Sub) *family {
+	if sub == 0 {
+		return e.root
+	}
+	if e.topic == nil {
+		return nil
+	}
+	return e.topic.bySub[sub]
+}
+
+func (q *Queue) isTopic() bool { return q.topic != nil && q == q.root.main }
+
+// reconfigure puts new settings into force. Locks and messages keep the times that they have.
+func (f *family) reconfigure(config QueueConfig) error {
+	if err := config.checkUpdate(f.config); err != nil {
+		return err
+	}
+	f.config = config.withDefaults()
+	f.start()
+	return nil
+}
+
+// start begins the wait for idleness, and sets off whatever the settings call for.
+func (f *family) start() {
+	f.use()
+	f.main.resetAlarm()
+	f.notify(notice{described: f})
+}

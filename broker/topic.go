@@ -1,0 +1,153 @@
+package broker
+
+import (
+	"maps"
+	"slices"
+
+	"github.com/peeklock/peeklock/internal/amqp/codec"
+	"github.com/peeklock/peeklock/internal/filter"
+	"github.com/peeklock/peeklock/internal/journal"
+	"github.com/peeklock/peeklock/internal/payload"
+)
+
+// A topic gives a copy of each message to every subscription with a rule that
+// matches. A subscription is a full queue with sequence numbers of its own. One
+// owner has them all, so a fan-out is one commit, and its copies share one body.
+//
+// The topic itself keeps only scheduled messages. Rules see one when its time
+// comes, and by then its body may have to be read back first.
+
+type topic struct {
+	bySub   map[journal.Sub]*family // those being deleted too
+	byName  map[string]*family      // in lower case
+	lastSub journal.Counter
+
+	router                     *filter.Router // nil when the rules have changed
+	sqlRules, correlationRules int
+	copies                     []filter.Copy // scratch space
+
+	publishing []publication
+}
+
+// publication is a scheduled message that has come due, and waits for its body.
+type publication struct {
+	seq  SequenceNumber
+	body journal.Blob
+}
+
+const (
+	maxPublishCount = 256
+	maxPublishSize  = 1 << 20
+)
+
+func newTopic() *topic {
+	return &topic{bySub: map[journal.Sub]*family{}, byName: map[string]*family{}, lastSub: journal.Counter{Sub: journal.SubscriptionCounter}}
+}
+
+func (t *topic) route(m *message, data []byte) []filter.Copy {
+	if t.router == nil {
+		var all []filter.Subscription
+		for _, sub := range slices.Sorted(maps.Keys(t.bySub)) {
+			f := t.bySub[sub]
+			s := filter.Subscription{ID: uint32(sub), DeadLetterErrors: !f.ignoreFilterErrors}
+			for _, r := range f.sortedRules() {
+				s.Rules = append(s.Rules, r.compiled)
+			}
+			all = append(all, s)
+		}
+		t.router = filter.NewRouter(all)
+	}
+	t.copies = t.router.Route(filter.Message{
+		Data: data, Size: int(m.size), SequenceNumber: int64(m.seq), EnqueuedTime: m.enqueued.time(), TimeToLive: m.life(),
+	}, t.copies[:0])
+	return t.copies
+}
+
+// fanOut copies a message to its subscriptions, and returns how many copies it
+// made. The caller sees to the body.
+func (e *entity) fanOut(original *message, envelope *payload.Envelope) int {
+	copies := e.topic.route(original, envelope.Data)
+	for _, c := range copies {
+		e.topic.bySub[journal.Sub(c.Subscription)].takeCopy(original, envelope, c)
+	}
+	return len(copies)
+}
+
+func (f *family) takeCopy(original *message, e *payload.Envelope, c filter.Copy) {
+	m := message{f.nextSequenceNumber(), row{body: original.body, size: original.size, enqueued: original.enqueued, expires: original.expires}}
+	session, hasSession := e.SessionID, e.HasSession
+	var changes []byte
+	if edit := c.Edit; edit != nil {
+		if edit.TimeToLive > 0 {
+			m.expires = m.enqueued.add(edit.TimeToLive)
+			m.limitLife(f.root.config.DefaultTimeToLive)
+		}
+		if id, changed := edit.Fields[codec.PropGroupID]; changed {
+			session, hasSession = codec.Text(id)
+		}
+		if changes, c.Err = payload.Edit(edit.Set, edit.Remove, edit.Fields); c.Err == nil {
+			c.Err = checkID("SessionID", session)
+		}
+	}
+	m.limitLife(f.config.DefaultTimeToLive)
+
+	q := f.main
+	if c.Err != nil {
+		f.putChanges(f.sub, &m, explain(ReasonFilterError, c.Err.Error()))
+		f.bury(&m, journal.FilterError)
+		return
+	}
+	if f.putChanges(f.sub, &m, changes); q.sessions != nil && !hasSession {
+		f.bury(&m, journal.NoSession)
+		return
+	}
+	if q.sessions != nil {
+		m.session = q.sessions.named(SessionID(session)).number
+	}
+	q.enter(&m)
+	q.store(&m)
+}
+
+// mustPublishBefore says whether messages that have come due must reach their
+// subscriptions before q's next deadline is acted on. Only more of their own
+// kind may go first, so that many bodies are read together.
+func (e *entity) mustPublishBefore(q *Queue) bool {
+	if e.topic == nil {
+		return false
+	}
+	due := e.root.main.counts.Active
+	return len(e.topic.publishing) > 0 || due >= maxPublishCount || due > 0 && !q.isTopic()
+}
+
+// publish takes one step toward fanning out what has come due, and reports whether it could.
+func (e *entity) publish() bool {
+	t, q := e.topic, e.root.main
+	if t == nil {
+		return false
+	}
+	if len(t.publishing) == 0 {
+		for size := 0; !q.line.empty() && len(t.publishing) < maxPublishCount && size < maxPublishSize; {
+			seq, _ := q.line.first()
+			m := q.mustGet(seq)
+			body, _ := e.contentOf(0, &m)
+			t.publishing, size = append(t.publishing, publication{seq, body}), size+int(m.size)
+			q.move(&m, active|locked)
+		}
+		return len(t.publishing) > 0
+	}
+
+	p := t.publishing[0]
+	if !e.journal.Ready(p.body) {
+		return false
+	}
+	t.publishing = deleteAt(t.publishing, 0)
+	envelope, err := payload.Parse(p.body.Bytes())
+	if err != nil {
+		panic("broker: a topic's stored message cannot be read: " + err.Error())
+	}
+	m := q.mustGet(p.seq)
+	q.use()
+	e.share(m.body, e.fanOut(&m, &envelope))
+	q.discard(&m)
+	return true
+}

@@ -1,0 +1,150 @@
+package broker
+
+import (
+	"fmt"
+	"time"
+
+	"github.com/peeklock/peeklock/internal/payload"
+)
+
+// A transaction is settlements, cancellations and sends that happen together or
+// not at all. Until it commits, the entity knows nothing of it: its sends are
+// invisible, and its messages are simply locked. So a rollback is no work, and
+// a commit is one command. That checks every part first, and then carries out
+// all of them, which can no longer fail.
+//
+// It stays within one entity. A send to another goes through the outbox.
+
+// MaxTransactionSize is how many messages one transaction may settle, cancel and send in all.
+const MaxTransactionSize = 100
+
+type transaction struct {
+	queue       *Queue // the entity's root
+	settlements []plannedSettlement
+	cancels     []SequenceNumber
+	sends       []payload.Envelope
+	via         []viaSend
+}
+
+type viaSend struct {
+	target    string
+	envelopes []payload.Envelope
+}
+
+// Settle adds a settlement of a message of the queue, which is of the same entity.
+func (t *transaction) Settle(q *Queue, token LockToken, s Settlement) error {
+	plan, err := q.planSettlement(token, s)
+	if err != nil {
+		return err
+	}
+	for i := range t.settlements {
+		if t.settlements[i].lock == plan.lock {
+			return notAllowed("a transaction cannot settle one message twice")
+		}
+	}
+	t.settlements = append(t.settlements, plan)
+	return checkTransactionSize(len(t.settlements))
+}
+
+// CancelScheduled adds the deletion of scheduled messages.
+func (t *transaction) CancelScheduled(numbers []SequenceNumber) {
+	t.cancels = append(t.cancels, numbers...)
+}
+
+// Send adds messages for the named entity, or for this one if the name is empty.
+func (t *transaction) Send(target string, envelopes []payload.Envelope) {
+	if target == "" {
+		t.sends = append(t.sends, envelopes...)
+	} else {
+		t.via = append(t.via, viaSend{target, envelopes})
+	}
+}
+
+// Check returns the error that Commit would.
+func (t *transaction) Check() error {
+	q, count, viaSize := t.queue, len(t.settlements)+len(t.cancels)+len(t.sends), 0
+	for _, send := range t.via {
+		count, viaSize = count+len(send.envelopes), viaSize+sizeOf(send.envelopes)
+	}
+	if err := checkTransactionSize(count); err != nil {
+		return err
+	}
+	if _, err := q.lookUp(t.cancels, scheduled, "scheduled message"); err != nil {
+		return err
+	}
+	if len(t.sends) == 0 && len(t.via) == 0 {
+		return nil
+	}
+	if err := q.config.checkOnePartition(t.sends, "transaction"); err != nil {
+		return err
+	}
+	return q.checkSend(t.sends, viaSize)
+}
+
+// Commit returns the receipts of the messages sent to this entity.
+func (t *transaction) Commit() ([]Receipt, error) {
+	if err := t.Check(); err != nil {
+		return nil, err
+	}
+	q := t.queue
+	canceled, _ := q.lookUp(t.cancels, scheduled, "")
+	for i := range canceled {
+		q.discard(&canceled[i])
+	}
+	for i := range t.settlements {
+		t.settlements[i].carryOut()
+	}
+	for _, send := range t.via {
+		q.sendVia(send.target, send.envelopes)
+	}
+	return q.take(t.sends), nil
+}
+
+func checkTransactionSize(n int) error {
+	if n > MaxTransactionSize {
+		return fmt.Errorf("%w: Cannot send more than %d messages in a single transaction. Split it", ErrQuotaExceeded, MaxTransactionSize)
+	}
+	return nil
+}
+
+// reservations are sequence numbers promised to messages that a transaction
+// schedules: their sender is told the numbers before it commits.
+type reservations struct {
+	open  map[SequenceNumber]bool
+	order []reservation // oldest first
+}
+
+type reservation struct {
+	seq   SequenceNumber
+	until instant
+}
+
+// reservationTime outlasts any transaction. A message that comes later still gets in, under a new number.
+const reservationTime = 5 * time.Minute
+
+func (f *family) reserve(count int) ([]Receipt, error) {
+	if err := checkTransactionSize(count); err != nil {
+		return nil, err
+	}
+	r := &f.reservations
+	for len(r.order) > 0 && (r.order[0].until <= f.now || len(r.order) > maxBatchCount) {
+		delete(r.open, r.order[0].seq)
+		r.order = r.order[1:]
+	}
+	if r.open == nil {
+		r.open = map[SequenceNumber]bool{}
+	}
+	receipts := make([]Receipt, count)
+	for i := range receipts {
+		seq := f.nextSequenceNumber()
+		r.open[seq], r.order = true, append(r.order, reservation{seq, f.now.add(reservationTime)})
+		receipts[i].SequenceNumber = seq
+	}
+	return receipts, nil
+}
+
+func (r *reservations) redeem(seq SequenceNumber) bool {
+	open := r.open[seq]
+	delete(r.open, seq)
+	return open
+}

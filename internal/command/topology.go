@@ -1,0 +1,41 @@
+package command
+
+import (
+	"github.com/peeklock/peeklock/broker"
+	"github.com/peeklock/peeklock/internal/journal"
+)
+
+// Update gives the port's queue, topic or subscription new settings.
+type Update struct {
+	is
+	Settings           journal.Settings
+	IgnoreFilterErrors bool
+}
+
+// CreateSubscription adds a subscription to the port's topic.
+type CreateSubscription struct {
+	is
+	Subscription journal.Subscription
+	Rules        []broker.Rule
+}
+
+// DeleteSubscription deletes the port's subscription.
+type DeleteSubscription struct{ is }
+
+// AddRule adds a rule to the port's subscription.
+type AddRule struct {
+	is
+	Rule broker.Rule
+}
+
+// RemoveRule removes a rule from the port's subscription.
+type RemoveRule struct {
+	is
+	Name string
+}
+
+// ListRules asks for a page of the subscription's rules, in name order. The reply has Rules.
+type ListRules struct {
+	is
+	Skip, Limit int
+}

@@ -1,0 +1,114 @@
+package journal
+
+import (
+	"encoding/json"
+	"time"
+
+	"github.com/peeklock/peeklock/internal/storage"
+)
+
+// Descriptions are stored as JSON. Their types are apart from the public config
+// types so that the format changes only when this file does.
+
+// Entity describes a queue or a topic.
+type Entity struct {
+	ID       EntityID `json:"id"`
+	Kind     string   `json:"kind"`
+	Name     string   `json:"name"`
+	Settings Settings `json:"settings"`
+}
+
+// The kinds of Entity.
+const (
+	KindQueue = "queue"
+	KindTopic = "topic"
+)
+
+// Settings has the fields of broker.QueueConfig, of which topics and
+// subscriptions each use some. Durations are stored as nanoseconds.
+type Settings struct {
+	LockDuration                  time.Duration `json:"lockDuration"`
+	MaxDeliveryCount              int           `json:"maxDeliveryCount"`
+	RequiresSession               bool          `json:"requiresSession"`
+	RequiresDuplicateDetection    bool          `json:"requiresDuplicateDetection"`
+	DuplicateDetectionWindow      time.Duration `json:"duplicateDetectionWindow"`
+	DefaultTimeToLive             time.Duration `json:"defaultTimeToLive"`
+	DeadLetterOnExpiration        bool          `json:"deadLetterOnExpiration"`
+	MaxSizeInMegabytes            int           `json:"maxSizeInMegabytes"`
+	MaxMessageSizeInKilobytes     int           `json:"maxMessageSizeInKilobytes"`
+	SendDisabled                  bool          `json:"sendDisabled,omitempty"`
+	ReceiveDisabled               bool          `json:"receiveDisabled,omitempty"`
+	ForwardTo                     string        `json:"forwardTo,omitempty"`
+	ForwardDeadLetteredMessagesTo string        `json:"forwardDeadLetteredMessagesTo,omitempty"`
+	AutoDeleteOnIdle              time.Duration `json:"autoDeleteOnIdle,omitempty"`
+	EnablePartitioning            bool          `json:"enablePartitioning,omitempty"`
+}
+
+// Subscription describes one of a topic's queues.
+type Subscription struct {
+	Sub                Sub      `json:"-"`
+	Name               string   `json:"name"`
+	Settings           Settings `json:"settings"`
+	IgnoreFilterErrors bool     `json:"ignoreFilterErrors,omitempty"`
+
+	// Deleted says that its messages are being removed. The record goes last.
+	Deleted bool `json:"deleted,omitempty"`
+}
+
+// Rule describes one of a subscription's rules. Typed values are kept as an
+// AMQP application-properties section, since JSON would lose their types.
+type Rule struct {
+	Name        string       `json:"name"`
+	Created     int64        `json:"created"`
+	SQL         *SQL         `json:"sql,omitempty"`
+	Correlation *Correlation `json:"correlation,omitempty"`
+	Action      *SQL         `json:"action,omitempty"`
+}
+
+// SQL is a filter or an action.
+type SQL struct {
+	Expression string `json:"expression"`
+	Parameters []byte `json:"parameters,omitempty"`
+}
+
+// Correlation is a correlation filter.
+type Correlation struct {
+	// Fields are the correlation id, message id, to, reply-to, subject, session id,
+	// reply-to session id and content type.
+	Fields     [8]string `json:"fields"`
+	Properties []byte    `json:"properties,omitempty"`
+}
+
+// PutEntity notes an entity's new settings.
+func (j *Journal) PutEntity(e Entity) { j.add(storage.OpPut, catalogKey(e.Name), marshal(e)) }
+
+// PutSubscription notes a new or changed subscription.
+func (j *Journal) PutSubscription(s Subscription) {
+	j.add(storage.OpPut, j.key(kindSubscription, s.Sub, 0), marshal(s))
+}
+
+// DeleteSubscription removes what is left of a subscription that has no messages.
+func (j *Journal) DeleteSubscription(sub Sub) {
+	j.writeCounters() // or its own would be written after it has gone
+	for _, kind := range [...]byte{kindSubscription, kindLastNumber, kindRule, kindState, kindStateSize} {
+		j.add(storage.OpDeleteRange, j.key(kind, sub, 0), j.key(kind, sub+1, 0))
+	}
+}
+
+// PutRule notes a new rule under a key, which is its name in lower case.
+func (j *Journal) PutRule(sub Sub, key string, r Rule) {
+	j.add(storage.OpPut, j.nameKey(kindRule, sub, key), marshal(r))
+}
+
+// DeleteRule removes a rule.
+func (j *Journal) DeleteRule(sub Sub, key string) {
+	j.add(storage.OpDelete, j.nameKey(kindRule, sub, key), nil)
+}
+
+func marshal(description any) []byte {
+	b, err := json.Marshal(description)
+	if err != nil {
+		panic(err) // these types hold only numbers, text and bytes
+	}
+	return b
+}

@@ -1,0 +1,104 @@
+// Host runs a Peeklock server for a test suite in another language, and lets the
+// suite arrange it over HTTP. interop/README.md describes the calls.
+package main
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"log"
+	"net"
+	"net/http"
+	"os"
+	"sync"
+	"time"
+
+	"github.com/peeklock/peeklock/clockx"
+	"github.com/peeklock/peeklock/server"
+)
+
+func main() {
+	if err := run(); err != nil {
+		log.Fatal(err)
+	}
+}
+
+func run() error {
+	dir, err := os.MkdirTemp("", "peeklock-host-")
+	if err != nil {
+		return err
+	}
+	defer os.RemoveAll(dir)
+	h := &host{clock: clockx.NewShiftable(clockx.Real())}
+	h.config = server.Config{Listen: []string{"127.0.0.1:0"}, DataDir: dir, Clock: h.clock}
+	if err := h.start(); err != nil {
+		return err
+	}
+	control, err := net.Listen("tcp", "127.0.0.1:0")
+	if err != nil {
+		return errors.Join(err, h.stop())
+	}
+	web := &http.Server{Handler: h, ReadHeaderTimeout: time.Minute}
+	go web.Serve(control) //nolint:errcheck // it ends only when closed
+
+	err = json.NewEncoder(os.Stdout).Encode(map[string]string{
+		"connectionString": h.server.ConnectionString(), "address": h.config.Listen[0], "control": "http://" + control.Addr().String(),
+	})
+	if err == nil {
+		_, err = io.Copy(io.Discard, os.Stdin) // so it cannot outlive the suite, however that ends
+	}
+	return errors.Join(err, web.Shutdown(context.Background()), h.stop())
+}
+
+type host struct {
+	mu     sync.Mutex
+	config server.Config
+	clock  *clockx.Shiftable
+	server *server.Server // nil while it is stopped
+}
+
+func (h *host) start() (err error) {
+	if h.server != nil {
+		return errors.New("the server is running")
+	}
+	if h.server, err = server.Start(context.Background(), h.config); err == nil {
+		h.config.Listen = []string{h.server.Addrs()[0].String()} // the same port next time
+	}
+	return err
+}
+
+func (h *host) stop() error {
+	running := h.server
+	if h.server = nil; running == nil {
+		return nil
+	}
+	return running.Close(context.Background())
+}
+
+func (h *host) ServeHTTP(w http.ResponseWriter, r *http.Request) {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	var c call
+	err := decode(r.Body, &c)
+	var result any
+	if err == nil {
+		result, err = h.do(r.Context(), r.URL.Path, &c)
+	}
+	if err != nil {
+		http.Error(w, fmt.Sprintf("%s: %v", r.URL.Path, err), http.StatusBadRequest)
+		return
+	}
+	_ = json.NewEncoder(w).Encode(result) // fails only if the suite has gone
+}
+
+// decode refuses a misspelt field, which would otherwise test the wrong thing.
+func decode(from io.Reader, into any) error {
+	d := json.NewDecoder(from)
+	d.DisallowUnknownFields()
+	if err := d.Decode(into); !errors.Is(err, io.EOF) {
+		return err
+	}
+	return nil
+}

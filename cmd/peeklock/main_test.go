@@ -133,3 +133,11 @@ func TestBenchSessionsPrintsATableAndWritesAChart(t *testing.T) {
 	wantRefusal(t, "--out", "bench", "sessions", "--out", filepath.Join("nowhere", "chart.svg"))
 	wantRefusal(t, "unknown command", "bench", "nonsense")
 }
+
+func TestGarbageIsAFixedAmountBetweenTwoShares(t *testing.T) {
+	for liveMiB, want := range map[uint64]int{0: 400, 4: 400, 40: 100, 100: 40, 1000: 25} {
+		if got := gcPercent(liveMiB << 20); got != want {
+			t.Errorf("%d MiB live: %d%%, want %d%%", liveMiB, got, want)
+		}
+	}
+}

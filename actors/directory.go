@@ -1,6 +1,7 @@
 package actors
 
 import (
+	"context"
 	"maps"
 	"slices"
 	"strings"
@@ -19,13 +20,39 @@ type directory struct {
 
 	mu            sync.RWMutex
 	subscriptions map[string]*description // by name in lower case
+	terms         context.Context         // see TermsOf; nil until someone asks
+	cancelTerms   context.CancelFunc
+}
+
+// TermsOf returns a context that ends when the entity of q closes or gets another
+// message size limit, which a front has told its clients. Like [PortOf], it is
+// outside the compatibility promise.
+func TermsOf(q *Queue) context.Context {
+	d := &q.port.directory
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	if d.terms == nil {
+		d.terms, d.cancelTerms = context.WithCancel(context.Background())
+	}
+	return d.terms
+}
+
+func (d *directory) endTerms() {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	if d.terms != nil {
+		d.cancelTerms()
+		d.terms = nil
+	}
 }
 
 type description = atomic.Pointer[journal.Subscription]
 
 func (d *directory) publish(record journal.Subscription) {
 	if record.Sub == 0 {
-		d.root.Store(&record)
+		if old := d.root.Swap(&record); old != nil && old.Settings.MaxMessageSizeInKilobytes != record.Settings.MaxMessageSizeInKilobytes {
+			d.endTerms()
+		}
 		return
 	}
 	d.mu.Lock()

@@ -139,6 +139,7 @@ func (e *entity) close(reason error) {
 	defer e.gate.Unlock()
 	if e.closed == nil {
 		e.closed = reason
+		e.directory.endTerms()
 		e.ns.system.Root.Send(e.pid, stopActor{reason})
 	}
 }

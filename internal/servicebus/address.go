@@ -4,6 +4,7 @@ import (
 	"strings"
 
 	"github.com/peeklock/peeklock/actors"
+	"github.com/peeklock/peeklock/broker"
 	"github.com/peeklock/peeklock/internal/amqp"
 	"github.com/peeklock/peeklock/internal/auth"
 )
@@ -22,11 +23,13 @@ const (
 type node struct {
 	kind     nodeKind
 	path     string // the whole address in lower case, as a token must cover it
-	entity   string
+	entity   string // a queue's or a topic's name, or a subscription's path
 	subQueue string // one of the suffixes below, or ""
 }
 
 const (
+	subscriptionsInfix = "/subscriptions/"
+
 	deadLetterSuffix = "/$deadletterqueue"
 	transferSuffix   = "/$transfer" + deadLetterSuffix
 )
@@ -63,18 +66,68 @@ func parseAddress(address string) (node, error) {
 	return n, nil
 }
 
-// find returns the queue that the node is, or manages.
-func (n node) find(namespace *actors.Namespace) (*actors.Queue, error) {
-	queue, err := namespace.Queue(n.entity)
+// entity is a queue, a topic, a subscription or a dead-letter queue of one.
+type entity struct {
+	*actors.Queue
+	isTopic, isSubscription, isSubQueue bool
+}
+
+// find returns the entity that the node is, or manages.
+func (n node) find(namespace *actors.Namespace) (entity, error) {
+	e, err := findEntity(namespace, n.entity)
 	switch {
-	case strings.Contains(n.entity, "/subscriptions/"):
-		return nil, amqp.Errorf(amqp.NotFound, notFoundWording+" Topics and subscriptions are not supported.", n.path)
-	case err != nil:
-		return nil, err
+	case err != nil || n.subQueue == "":
+		return e, err
 	case n.subQueue == transferSuffix:
-		return nil, errNotImplemented("The transfer dead-letter queue")
-	case n.subQueue == deadLetterSuffix:
-		return queue.DeadLetters(), nil
+		return entity{Queue: e.TransferDeadLetters(), isSubQueue: true}, nil
+	case e.isTopic:
+		return entity{}, amqp.Errorf(amqp.NotFound, notFoundWording+" A topic has no dead-letter queue, but each of its subscriptions does.", n.path)
 	}
-	return queue, nil
+	return entity{Queue: e.DeadLetters(), isSubQueue: true}, nil
+}
+
+func findEntity(namespace *actors.Namespace, path string) (entity, error) {
+	if i := strings.LastIndex(path, subscriptionsInfix); i >= 0 {
+		topic, err := namespace.Topic(path[:i])
+		if err != nil {
+			return entity{}, err
+		}
+		subscription, err := topic.Subscription(path[i+len(subscriptionsInfix):])
+		if err != nil {
+			return entity{}, err
+		}
+		return entity{Queue: subscription.Queue, isSubscription: true}, nil
+	}
+	if topic, err := namespace.Topic(path); err == nil {
+		return entity{Queue: actors.QueueOf(topic), isTopic: true}, nil
+	}
+	queue, err := namespace.Queue(path)
+	return entity{Queue: queue}, err
+}
+
+// The actor has the last word on what an entity allows. But only a refused attach
+// gives every SDK its own exception, and the attach does not wait for the actor.
+
+func (e entity) checkSendable() error {
+	switch {
+	case e.isSubQueue:
+		return amqp.Errorf(amqp.NotAllowed, "Cannot create a message sender on a dead-letter queue.")
+	case e.isSubscription:
+		return amqp.Errorf(amqp.NotAllowed, "Cannot create a message sender on a subscription. Send to its topic.")
+	case e.Config().SendDisabled:
+		return broker.ErrEntityDisabled
+	}
+	return nil
+}
+
+func (e entity) checkReceivable() error {
+	switch config := e.Config(); {
+	case e.isTopic:
+		return amqp.Errorf(amqp.NotAllowed, "Cannot create a message receiver on a topic. Receive from one of its subscriptions.")
+	case config.ForwardTo != "" && !e.isSubQueue:
+		return amqp.Errorf(amqp.NotAllowed, "Cannot create a message receiver on an entity with auto-forwarding enabled. Receive from '%s'.", config.ForwardTo)
+	case config.ReceiveDisabled:
+		return broker.ErrEntityDisabled
+	}
+	return nil
 }

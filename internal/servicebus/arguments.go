@@ -2,6 +2,7 @@ package servicebus
 
 import (
 	"math"
+	"time"
 
 	"github.com/peeklock/peeklock/broker"
 	"github.com/peeklock/peeklock/internal/amqp/codec"
@@ -23,6 +24,8 @@ type kind[T any] struct {
 
 var (
 	anInteger = kind[int64]{"an integer", asInteger}
+	aCount    = kind[int]{"an integer", asCount}
+	aTime     = kind[time.Time]{"a timestamp", is[time.Time]}
 	aString   = kind[string]{"a string", codec.Text}
 	aBool     = kind[bool]{"a boolean", is[bool]}
 	aBinary   = kind[[]byte]{"binary", is[[]byte]}
@@ -80,6 +83,12 @@ func listOf[T any](name string, element func(any) (T, bool)) kind[[]T] {
 		}
 		return list, ok
 	}}
+}
+
+// asCount is asInteger for a number that the queue bounds anyway.
+func asCount(v any) (int, bool) {
+	n, ok := asInteger(v)
+	return int(min(max(n, math.MinInt32), math.MaxInt32)), ok
 }
 
 func asInteger(v any) (int64, bool) {

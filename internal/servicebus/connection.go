@@ -85,17 +85,17 @@ func (c *connection) attach(l *amqp.Link) error {
 	if err := c.access.check(need); err != nil {
 		return err
 	}
-	queue, err := node.find(c.namespace)
+	entity, err := node.find(c.namespace)
 	if err != nil {
 		return err
 	}
 	switch {
 	case node.kind == managementNode:
-		c.attachRPC(l, node, maxManagementRequest(queue))
+		c.attachRPC(l, node, maxManagementRequest)
 	case l.Sending():
-		err = c.attachReceiver(l, queue)
+		err = c.attachReceiver(l, entity)
 	default:
-		c.attachSender(l, queue)
+		err = c.attachSender(l, entity)
 	}
 	if err == nil {
 		c.access.watch(l, need)
@@ -169,6 +169,8 @@ func (c *connection) Detached(l *amqp.Link, e amqp.Ending) {
 	case *receiver:
 		c.postSettlements() // while its session is still held
 		end.end(!e.Orderly && !c.dismissed.Load())
+	case *sender:
+		end.unwatch()
 	case *replyLink:
 		c.dropReplyLink(end)
 	}

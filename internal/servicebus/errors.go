@@ -20,6 +20,7 @@ const (
 	sessionCannotBeLocked codec.Symbol = "com.microsoft:session-cannot-be-locked"
 	messageNotFound       codec.Symbol = "com.microsoft:message-not-found"
 	entityAlreadyExists   codec.Symbol = "com.microsoft:entity-already-exists"
+	entityDisabled        codec.Symbol = "com.microsoft:entity-disabled"
 	argumentError         codec.Symbol = "com.microsoft:argument-error"
 	serverBusy            codec.Symbol = "com.microsoft:server-busy"
 	timedOut              codec.Symbol = "com.microsoft:timeout"
@@ -52,6 +53,7 @@ var brokerErrors = []struct {
 
 var statuses = map[codec.Symbol]int32{
 	argumentError:              http.StatusBadRequest,
+	entityDisabled:             http.StatusBadRequest,
 	amqp.DecodeError:           http.StatusBadRequest,
 	amqp.InvalidField:          http.StatusBadRequest,
 	amqp.NotAllowed:            http.StatusBadRequest,
@@ -87,7 +89,7 @@ func translate(err error, path string) *amqp.Error {
 	if e, ok := errors.AsType[*amqp.Error](err); ok {
 		return e
 	}
-	if field, ok := errors.AsType[*broker.FieldError](err); ok && field.Field == "SessionID" {
+	if field, ok := errors.AsType[*broker.FieldError](err); ok && (field.Field == "SessionID" || field.Field == "PartitionKey") {
 		return amqp.Errorf(amqp.NotAllowed, "%v", err) // final in every SDK, where Go would reconnect after argument-error
 	}
 	for _, known := range brokerErrors {
@@ -99,8 +101,13 @@ func translate(err error, path string) *amqp.Error {
 			return &amqp.Error{Condition: known.condition, Description: known.wording}
 		}
 	}
-	if errors.Is(err, broker.ErrEntityNotFound) {
+	switch {
+	case errors.Is(err, broker.ErrEntityNotFound):
 		return amqp.Errorf(amqp.NotFound, notFoundWording, path)
+	case errors.Is(err, broker.ErrRuleNotFound):
+		return amqp.Errorf(amqp.NotFound, notFoundWording+" (%v)", path+"/Rules", err)
+	case errors.Is(err, broker.ErrEntityDisabled):
+		return amqp.Errorf(entityDisabled, "Messaging entity '%.300s' is currently disabled. Set its status to Active.", path)
 	}
 	return amqp.Errorf(amqp.InternalError, "The server could not finish the operation. Retry it.")
 }

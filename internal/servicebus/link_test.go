@@ -50,8 +50,8 @@ func TestWhatIsNotServedIsRefusedByName(t *testing.T) {
 		}{
 			{to("Missing"), amqp.NotFound, "The messaging entity 'Missing' could not be found"},
 			{to("missing/$management"), amqp.NotFound, "could not be found"},
-			{from("t/Subscriptions/s"), amqp.NotFound, "Topics and subscriptions are not supported"},
-			{from("q/$Transfer/$DeadLetterQueue"), amqp.NotImplemented, "transfer dead-letter queue"},
+			{from("q/Subscriptions/s"), amqp.NotFound, "The messaging entity 'q/Subscriptions/s' could not be found"},
+			{to("q/$DeadLetterQueue"), amqp.NotAllowed, "sender on a dead-letter queue"},
 			{to("$management"), amqp.NotImplemented, "$management"},
 			{to(strings.Repeat("q", 3000)), amqp.InvalidField, "over the limit"},
 			{with(from(""), func(a *amqp.Attach) { a.Source = nil }), amqp.NotImplemented, "without an entity's address"},
@@ -173,12 +173,12 @@ func TestFailedCommitIsRetryableAndKeepsItsCauseFromTheClient(t *testing.T) {
 func TestDeletedQueueEndsItsLinksSoThatTheyAttachAgain(t *testing.T) {
 	inWorld(t, func(w *world) {
 		c := w.login()
-		sender := c.attach(to("q"))
-		c.attach(from("q"))
+		c.attach(to("q"))
+		c.attach(from("s/$DeadLetterQueue"))
+		w.check(w.ns.DeleteQueue(w.ctx, "s"))
+		w.wantError(c.detached(), amqp.DetachForced, "could not be found")
 		w.check(w.ns.DeleteQueue(w.ctx, "q"))
-		w.wantError(c.detached(), amqp.DetachForced, "could not be found")
-		w.wantError(c.send(sender, data("a")).Error, amqp.NotFound, "could not be found")
-		w.wantError(c.detached(), amqp.DetachForced, "could not be found")
+		w.wantError(c.detached(), amqp.DetachForced, "updated or deleted")
 	})
 }
 
@@ -192,6 +192,8 @@ func TestEveryBrokerErrorHasAConditionAndAStatus(t *testing.T) {
 		broker.ErrQuotaExceeded:         "403 amqp:resource-limit-exceeded",
 		broker.ErrEntityNotFound:        "404 amqp:not-found",
 		broker.ErrEntityAlreadyExists:   "409 com.microsoft:entity-already-exists",
+		broker.ErrRuleNotFound:          "404 amqp:not-found",
+		broker.ErrEntityDisabled:        "400 com.microsoft:entity-disabled",
 		broker.ErrNotAllowed:            "400 amqp:not-allowed",
 		broker.ErrInvalidArgument:       "400 com.microsoft:argument-error",
 		broker.ErrServerBusy:            "503 com.microsoft:server-busy",

@@ -20,10 +20,9 @@ import (
 // defaultOperationWait is how long a request may wait for room, unless it says.
 const defaultOperationWait = time.Minute
 
-// maxManagementRequest leaves room to schedule the largest message, or many small ones.
-func maxManagementRequest(queue *actors.Queue) uint64 {
-	return maxMessageSize(queue) + maxBatchSize
-}
+// maxManagementRequest leaves room to schedule the largest message, or many small
+// ones. The entity holds each to its own limit.
+const maxManagementRequest = largestMessage + maxBatchSize
 
 // operation is one management request on its way to a queue.
 type operation struct {
@@ -63,7 +62,7 @@ func (c *connection) manage(q *request) (codec.Map, error) {
 	if err := c.access.check(claim{q.node.path, known.right}); err != nil {
 		return nil, err
 	}
-	queue, err := q.node.find(c.namespace)
+	entity, err := q.node.find(c.namespace)
 	if err != nil {
 		return nil, err
 	}
@@ -78,7 +77,7 @@ func (c *connection) manage(q *request) (codec.Map, error) {
 	}
 	ctx, cancel := context.WithTimeout(c.engine.Context(), wait)
 	defer cancel()
-	return known.run(&operation{request: q, ctx: ctx, queue: queue, args: &arguments{values: values}})
+	return known.run(&operation{request: q, ctx: ctx, queue: entity.Queue, args: &arguments{values: values}})
 }
 
 var errNoRoom = amqp.Errorf(timedOut, "The operation did not start within the allotted timeout, and changed nothing. Retry it.")
@@ -140,4 +139,9 @@ var operations = map[string]struct {
 	"com.microsoft:renew-session-lock":         {auth.Listen, (*operation).renewSessionLock},
 	"com.microsoft:get-session-state":          {auth.Listen, (*operation).getSessionState},
 	"com.microsoft:set-session-state":          {auth.Listen, (*operation).setSessionState},
+	"com.microsoft:get-message-sessions":       {auth.Listen, (*operation).listSessions},
+	"com.microsoft:batch-delete-messages":      {auth.Listen, (*operation).deleteMessages},
+	"com.microsoft:add-rule":                   {auth.Listen, (*operation).addRule},
+	"com.microsoft:remove-rule":                {auth.Listen, (*operation).removeRule},
+	"com.microsoft:enumerate-rules":            {auth.Listen, (*operation).listRules},
 }

@@ -104,9 +104,7 @@ func TestDeferredMessageIsFetchedAndSettledByToken(t *testing.T) {
 func TestBadRequestsNameTheirFault(t *testing.T) {
 	inWorld(t, func(w *world) {
 		management := w.login().rpc("q/$management")
-		for _, name := range []string{"add-rule", "remove-rule", "enumerate-rules", "get-message-sessions", "batch-delete-messages"} {
-			w.wantFailure(management.manage(name), 501, amqp.NotImplemented, name)
-		}
+		w.wantFailure(management.manage("defragment"), 501, amqp.NotImplemented, "defragment")
 		for _, bad := range []struct {
 			reply *message
 			text  string

@@ -1,6 +1,8 @@
 package servicebus
 
 import (
+	"bytes"
+	"cmp"
 	"fmt"
 	"math"
 	"sync"
@@ -91,10 +93,10 @@ func (e *encoder) encode(d *broker.Delivery) (*parts, error) {
 
 	b := header.Append(e.parts[headPart][:0])
 	b = appendDeliveryAnnotations(b, d, sections.DeliveryAnnotations)
-	b = e.appendMessageAnnotations(b, d, sections.MessageAnnotations)
+	b = e.appendMessageAnnotations(b, d, &sections)
 	e.parts = parts{
 		headPart:       properties.Append(b),
-		propertiesPart: sections.ApplicationProperties,
+		propertiesPart: withTextReasons(sections.ApplicationProperties),
 		bodyPart:       sections.Body,
 		footerPart:     sections.Footer,
 	}
@@ -128,15 +130,24 @@ func appendDeliveryAnnotations(b []byte, d *broker.Delivery, sent []byte) []byte
 	return codec.EndMap(b, start, count)
 }
 
-func (e *encoder) appendMessageAnnotations(b []byte, d *broker.Delivery, sent []byte) []byte {
+func (e *encoder) appendMessageAnnotations(b []byte, d *broker.Delivery, sent *codec.Sections) []byte {
 	b, start := codec.BeginMap(codec.AppendDescriptor(b, codec.SectionMessageAnnotations))
-	b, count := appendSendersAnnotations(b, sent)
+	b, count := appendSendersAnnotations(b, sent.MessageAnnotations)
 	b = codec.AppendLong(codec.AppendSymbol(b, sequenceNumberKey), int64(d.SequenceNumber))
 	b = codec.AppendTimestamp(codec.AppendSymbol(b, enqueuedTimeKey), e.lead.toWire(d.EnqueuedTime))
 	b = codec.AppendInt(codec.AppendSymbol(b, stateKey), int32(d.State)) // the broker numbers them as Azure does
 	count += 3
 	if isLocked(d) {
 		b = codec.AppendTimestamp(codec.AppendSymbol(b, lockedUntilKey), e.lead.toWire(d.LockedUntil))
+		count++
+	}
+	origin := payload.OriginOf(*sent)
+	if first := cmp.Or(origin.SequenceNumber, int64(d.EnqueuedSequenceNumber)); first != 0 {
+		b = codec.AppendLong(codec.AppendSymbol(b, enqueueNumberKey), first)
+		count++
+	}
+	if origin.DeadLetterSource != "" {
+		b = codec.AppendString(codec.AppendSymbol(b, deadLetterFromKey), origin.DeadLetterSource)
 		count++
 	}
 	return codec.EndMap(b, start, count)
@@ -167,4 +178,33 @@ func appendSendersAnnotations(b, section []byte) (_ []byte, count int) {
 		count++
 	}
 	return b, count
+}
+
+func isReason(name string) bool {
+	return name == payload.DeadLetterReason || name == payload.DeadLetterDescription
+}
+
+// withTextReasons returns application properties in which a dead letter's reason
+// and description are strings or absent, since the Go SDK panics on anything
+// else. A sender or a rule may have set them to any value.
+func withTextReasons(section []byte) []byte {
+	if !bytes.Contains(section, []byte("DeadLetter")) {
+		return section
+	}
+	b, start := codec.BeginMap(codec.AppendDescriptor(nil, codec.SectionApplicationProperties))
+	r, count, changed := codec.SectionReader(section), 0, false
+	for entries := r.Map(); entries.More(); {
+		key, value := entries.Raw(), entries.Raw()
+		if name, v := codec.NewReader(key), codec.NewReader(value); v.Type() != codec.TypeString && isReason(name.Text()) {
+			if changed = true; v.Type() == codec.TypeNull {
+				continue
+			}
+			value = codec.AppendString(nil, fmt.Sprint(v.Value()))
+		}
+		b, count = append(append(b, key...), value...), count+1
+	}
+	if !changed {
+		return section
+	}
+	return codec.EndMap(b, start, count)
 }

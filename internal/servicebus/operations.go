@@ -3,7 +3,6 @@ package servicebus
 import (
 	"cmp"
 	"fmt"
-	"math"
 	"slices"
 	"time"
 
@@ -48,7 +47,7 @@ func (o *operation) cancelScheduled() (codec.Map, error) {
 func (o *operation) peek() (codec.Map, error) {
 	cmd := &command.Peek{
 		From:  broker.SequenceNumber(required(o.args, "from-sequence-number", anInteger)),
-		Limit: int(min(required(o.args, "message-count", anInteger), math.MaxInt32)),
+		Limit: required(o.args, "message-count", aCount),
 	}
 	// A peek locks nothing, so it may name a session that it does not hold.
 	if id, given := optional(o.args, "session-id", aString); given {
@@ -207,4 +206,58 @@ func (o *operation) setSessionState() (codec.Map, error) {
 	state, _ := optional(o.args, "session-state", aBinary)
 	_, err = o.call(&command.SetSessionState{Token: lock.Token, State: state})
 	return nil, err
+}
+
+func (o *operation) listSessions() (codec.Map, error) {
+	var query broker.SessionQuery
+	query.Skip, query.Max = required(o.args, "skip", aCount), required(o.args, "top", aCount)
+	// The SDKs ask for all sessions by naming the end of time.
+	if since := required(o.args, "last-updated-time", aTime); since.Before(endOfTime) {
+		query.StateSetAfter = o.cutOff(since)
+	}
+	reply, err := o.fetch(&command.ListSessions{Query: query}, 1)
+	if err != nil {
+		return nil, err
+	}
+	if len(reply.Sessions) == 0 {
+		return nil, errNoContent
+	}
+	ids := make([]string, len(reply.Sessions))
+	for i, id := range reply.Sessions {
+		ids[i] = string(id)
+	}
+	return codec.Map{{Key: "skip", Value: int32(query.Skip + len(ids))}, {Key: "sessions-ids", Value: codec.ArrayOf(ids...)}}, nil
+}
+
+// cutOff translates a time for a query, in which the zero time would mean no cut-off.
+func (o *operation) cutOff(t time.Time) time.Time {
+	if t.Unix() < 0 {
+		return time.Unix(0, 0)
+	}
+	return o.conn.lead().fromWire(t)
+}
+
+func (o *operation) deleteMessages() (codec.Map, error) {
+	query := broker.DeleteQuery{Max: required(o.args, "message-count", aCount)}
+	if query.Max < 1 && o.args.err == nil {
+		return nil, errArgument("The request's 'message-count' is %d. It must be at least 1.", query.Max)
+	}
+	if before, given := optional(o.args, "enqueued-time-utc", aTime); given {
+		query.EnqueuedBefore = o.cutOff(before)
+	}
+	if o.queue.Config().RequiresSession {
+		lock, err := o.session()
+		if err != nil {
+			return nil, err
+		}
+		query.Session = lock.Token
+	}
+	reply, err := o.call(&command.DeleteMessages{Query: query})
+	if err != nil {
+		return nil, err
+	}
+	if reply.Count == 0 {
+		return nil, errNoContent
+	}
+	return codec.Map{{Key: "message-count", Value: int32(reply.Count)}}, nil
 }

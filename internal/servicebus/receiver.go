@@ -21,7 +21,6 @@ type receiver struct {
 	queue    string // its name
 	port     command.Port
 	mode     broker.ReceiveMode
-	maxSize  uint64
 	stopWait context.CancelFunc // ends the wait for a session, if there is one
 	unwatch  func() bool        // stops watching for the connection's closing
 
@@ -35,7 +34,10 @@ type receiver struct {
 	flow
 }
 
-func (c *connection) attachReceiver(l *amqp.Link, queue *actors.Queue) error {
+func (c *connection) attachReceiver(l *amqp.Link, queue entity) error {
+	if err := queue.checkReceivable(); err != nil {
+		return err
+	}
 	wanted, err := parseSessionRequest(l.Request)
 	switch requiresSession := queue.Config().RequiresSession; {
 	case err != nil:
@@ -45,7 +47,7 @@ func (c *connection) attachReceiver(l *amqp.Link, queue *actors.Queue) error {
 	case wanted != nil && !requiresSession:
 		return errHasNoSessions
 	}
-	r := &receiver{conn: c, link: l, queue: queue.Name(), port: actors.PortOf(queue), maxSize: maxMessageSize(queue)}
+	r := &receiver{conn: c, link: l, queue: queue.Name(), port: actors.PortOf(queue.Queue)}
 	if l.Request.SenderSettleMode == amqp.SendSettled {
 		r.mode = broker.ReceiveAndDelete
 	}
@@ -89,7 +91,7 @@ func (r *receiver) start(session *broker.SessionLock, reply amqp.Reply) {
 	if session != nil {
 		r.conn.sessions.add(r, *session)
 	}
-	reply.MaxMessageSize = r.maxSize + maxDecoration
+	reply.MaxMessageSize = largestMessage + maxDecoration // the entity's limit may change, or have been higher
 	if r.link.Accept(reply) == nil && (r.limit > 0 || r.drainWanted) {
 		r.grant() // the credit that came while it waited
 	}

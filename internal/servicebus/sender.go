@@ -2,8 +2,10 @@ package servicebus
 
 import (
 	"bytes"
+	"context"
 	"errors"
 	"fmt"
+	"sync/atomic"
 
 	"github.com/peeklock/peeklock/actors"
 	"github.com/peeklock/peeklock/broker"
@@ -21,6 +23,9 @@ const (
 	// batchFormat marks a transfer whose data sections are each a whole message.
 	batchFormat  = 0x80013700
 	maxBatchSize = 1 << 20
+
+	// largestMessage is the most that any entity can be set to allow.
+	largestMessage = 100 << 20
 )
 
 // sender is a link on which the client sends to a queue. Transfers are
@@ -30,25 +35,47 @@ type sender struct {
 	link    *amqp.Link
 	port    command.Port
 	maxSize uint64
+
+	// A link that outlives its entity, or the size limit that the client was told,
+	// is detached so that the client attaches again. That waits for the transfers
+	// under way, which would otherwise be sent twice.
+	unwatch     func() bool
+	outdated    atomic.Bool
+	unconfirmed atomic.Int64
 }
 
 func maxMessageSize(queue *actors.Queue) uint64 {
 	return uint64(queue.Config().MaxMessageSizeInKilobytes) << 10
 }
 
-func (c *connection) attachSender(l *amqp.Link, queue *actors.Queue) {
-	s := &sender{conn: c, link: l, port: actors.PortOf(queue), maxSize: maxMessageSize(queue)}
-	l.Value = s
+func (c *connection) attachSender(l *amqp.Link, target entity) error {
+	if err := target.checkSendable(); err != nil {
+		return err
+	}
+	terms := actors.TermsOf(target.Queue) // before the limit is read
+	s := &sender{conn: c, link: l, port: actors.PortOf(target.Queue), maxSize: maxMessageSize(target.Queue)}
+	l.Value, s.unwatch = s, context.AfterFunc(terms, s.outdate)
 	if l.Accept(amqp.Reply{
 		MaxMessageSize: s.maxSize,
 		Properties:     codec.Map{{Key: codec.Symbol("com.microsoft:max-message-batch-size"), Value: min(s.maxSize, maxBatchSize)}},
 	}) == nil {
 		l.Grant(senderCredit)
 	}
+	return nil
+}
+
+func (s *sender) outdate() {
+	if s.outdated.Store(true); s.unconfirmed.Load() == 0 {
+		s.link.Detach(amqp.Errorf(amqp.DetachForced, "The entity was updated or deleted. Attach the link again."))
+	}
 }
 
 func (s *sender) send(m amqp.Message) {
 	id, settled := m.ID, m.Settled
+	if s.outdated.Load() && !settled {
+		return // the client sends it again on its next link
+	}
+	s.unconfirmed.Add(1)
 	envelopes, err := s.open(m)
 	if err == nil {
 		_, err = s.port.Submit(s.conn.engine.Context(), &command.Send{Envelopes: envelopes}, func(r *command.Reply) {
@@ -62,9 +89,8 @@ func (s *sender) send(m amqp.Message) {
 
 func (s *sender) confirm(id amqp.DeliveryID, settled bool, err error) {
 	answerTransfer(s.link, id, settled, err)
-	if errors.Is(err, broker.ErrEntityNotFound) {
-		// The link is bound to the deleted queue, and would never reach a new one of that name.
-		s.link.Detach(detachment(err, s.link.Address()))
+	if s.unconfirmed.Add(-1); s.outdated.Load() || errors.Is(err, broker.ErrEntityNotFound) {
+		s.outdate()
 	}
 	s.link.Grant(1)
 }

@@ -5,7 +5,6 @@ import (
 	"github.com/peeklock/peeklock/internal/amqp"
 	"github.com/peeklock/peeklock/internal/amqp/codec"
 	"github.com/peeklock/peeklock/internal/command"
-	"github.com/peeklock/peeklock/internal/payload"
 )
 
 const (
@@ -147,7 +146,7 @@ func propertiesOf(changes codec.Map) (map[string]any, error) {
 		if !ok {
 			return nil, errArgument("A property's name is a %v. It must be a string.", codec.TypeOf(entry.Key))
 		}
-		if name != payload.DeadLetterReason && name != payload.DeadLetterDescription {
+		if !isReason(name) {
 			properties[name] = entry.Value
 		} else if text, ok := codec.Text(entry.Value); ok {
 			properties[name] = text

@@ -4,10 +4,12 @@ package mutants
 
 import (
 	"encoding/json"
+	"flag"
 	"os"
 	"os/exec"
 	"path/filepath"
 	"regexp"
+	"slices"
 	"strings"
 	"testing"
 )
@@ -31,7 +33,9 @@ type mutant struct {
 	caughtBy      map[string]string // a test, and a pattern for what it must say
 }
 
-var mutants = []mutant{
+var all = flag.Bool("all", false, "plant every fault, not only the three basic ones")
+
+var basic = []mutant{
 	{
 		"a reused token", "broker/lock.go",
 		"token: q.newToken(holder != nil),", "token: LockToken{1, byte(m.seq), byte(m.seq >> 8), 15: q.newToken(holder != nil)[15] & underSession},",
@@ -47,6 +51,9 @@ var mutants = []mutant{
 		"q.fail(&m, lockDue, 0)", "q.discard(&m)",
 		map[string]string{storm: "broken promise, nothing is lost", pure: differs, linearizable: noOrder},
 	},
+}
+
+var further = []mutant{
 	{
 		"a borrowed session that stays free", "broker/session.go",
 		"s.holder != nil || s.borrowed > 0", "s.holder != nil",
@@ -68,13 +75,13 @@ var mutants = []mutant{
 		map[string]string{storm: "broken promise, a message never has two live locks", pure: differs},
 	},
 	{
-		"a lock that holds at its deadline", "broker/deadline.go",
-		"min(lockDue, sessionDue) > q.now", "min(lockDue, sessionDue) >= q.now",
+		"a deadline that acts only once it is past", "broker/deadline.go",
+		"e.alarms.Min().at <= e.now", "e.alarms.Min().at < e.now",
 		map[string]string{pure: differs},
 	},
 	{
 		"a deadline that forgets dead letters", "broker/deadline.go",
-		"min(q.main.nextDeadline(), q.dead.nextDeadline())", "q.main.nextDeadline()",
+		"if q.alarms.Len() > 0 {", "if q.alarms.Len() > 0 && !q.alarms.Min().queue.holdsDeadLetters() {",
 		map[string]string{pure: "NextDeadline is late"},
 	},
 	{
@@ -116,9 +123,13 @@ func TestUnmutatedSourcePasses(t *testing.T) {
 }
 
 func TestMutantsAreCaught(t *testing.T) {
-	for _, m := range mutants {
+	for i, m := range slices.Concat(basic, further) {
 		t.Run(m.name, func(t *testing.T) {
-			binary := build(t, "-overlay", m.overlay(t))
+			overlay := m.overlay(t) // first, so that every run notices a mutant that no longer applies
+			if i >= len(basic) && !*all {
+				t.Skip("it is planted only with -all")
+			}
+			binary := build(t, "-overlay", overlay)
 			for test, reason := range m.caughtBy {
 				switch output, err := run(binary, "^"+test+"$"); {
 				case err == nil:

@@ -47,7 +47,8 @@ func (n *Namespace) UpdateQueue(ctx context.Context, name string, config broker.
 }
 
 // DeleteQueue removes a queue with all its messages. Its waiting receivers, and
-// later calls on its handles, get [broker.ErrEntityNotFound].
+// later calls on its handles, get [broker.ErrEntityNotFound]. Messages that it
+// has forwarded, or taken for another entity, are delivered first.
 func (n *Namespace) DeleteQueue(ctx context.Context, name string) error {
 	return n.delete(ctx, name, false)
 }
@@ -79,12 +80,15 @@ func (q *Queue) Name() string { return q.port.path() }
 func (q *Queue) Config() broker.QueueConfig {
 	config, root := broker.QueueConfig(q.port.about.Load().Settings), q.port.directory.root.Load().Settings
 	config.MaxSizeInMegabytes, config.MaxMessageSizeInKilobytes = root.MaxSizeInMegabytes, root.MaxMessageSizeInKilobytes
-	config.RequiresSession = config.RequiresSession && q.port.part == journal.Main
+	config.RequiresSession = config.RequiresSession && !q.HoldsDeadLetters()
 	return config
 }
 
 // Clock returns [Namespace.Clock].
 func (q *Queue) Clock() clockx.Clock { return q.port.ns.clock }
+
+// HoldsDeadLetters reports whether this is either kind of dead-letter queue.
+func (q *Queue) HoldsDeadLetters() bool { return q.port.part != journal.Main }
 
 // DeadLetters returns a handle to the dead-letter queue.
 func (q *Queue) DeadLetters() *Queue {

@@ -39,10 +39,10 @@ func (r *run) keep(until time.Time, faults int64, errLost error, renew func(cont
 }
 
 // renewUntilLimit renews each time that a third of the lock is used up, which
-// leaves the rest for a slow or failed renewal.
+// leaves the rest for a slow or failed renewal. The lock duration can be updated.
 func (l *lease) renewUntilLimit(until time.Time) {
 	defer close(l.done)
-	for clockx.SleepUntil(l.ctx, l.run.clock, until.Add(-l.run.lockDuration*2/3)) == nil {
+	for clockx.SleepUntil(l.ctx, l.run.clock, until.Add(-l.run.queue.Config().LockDuration*2/3)) == nil {
 		if l.lapseAtLimit() {
 			return
 		}

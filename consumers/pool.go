@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"sync/atomic"
-	"time"
 
 	"github.com/peeklock/peeklock/actors"
 	"github.com/peeklock/peeklock/broker"
@@ -17,13 +16,12 @@ var ErrDrainTimeout = errors.New("handlers were still running at the drain timeo
 // Pool runs a handler on the messages of one queue. Any number of pools may
 // compete for the same queue.
 type Pool struct {
-	queue        *actors.Queue
-	clock        clockx.Clock
-	lockDuration time.Duration
-	handler      Handler
-	config       Config
-	limiter      *limiter   // nil without a rate limit
-	consume      func(*run) // returns once the run has stopped taking and holds nothing
+	queue   *actors.Queue
+	clock   clockx.Clock
+	handler Handler
+	config  Config
+	limiter *limiter   // nil without a rate limit
+	consume func(*run) // returns once the run has stopped taking and holds nothing
 }
 
 // NewPool returns a pool of competing consumers, which takes nothing until
@@ -63,7 +61,7 @@ func newPool(queue *actors.Queue, handler Handler, config Config, consume func(*
 	}
 	config = config.withDefaults()
 	return &Pool{
-		queue: queue, clock: queue.Clock(), lockDuration: queue.Config().LockDuration,
+		queue: queue, clock: queue.Clock(),
 		handler: handler, config: config, limiter: newLimiter(queue.Clock(), config), consume: consume,
 	}, nil
 }

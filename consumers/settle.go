@@ -50,7 +50,7 @@ func (r *run) settlementFor(m *broker.ReceivedMessage, failure error) broker.Set
 		return broker.Settlement{Outcome: broker.Complete}
 	}
 	backoff := r.config.Backoff
-	if r.queue.Name() == r.queue.DeadLetters().Name() {
+	if r.queue.HoldsDeadLetters() {
 		// No delivery limit ends these retries, so they must never spin.
 		return broker.Settlement{Outcome: broker.Abandon, Delay: max(backoff[len(backoff)-1], time.Second)}
 	}

@@ -5,6 +5,7 @@ package listener
 import (
 	"context"
 	"errors"
+	"fmt"
 	"io"
 	"log/slog"
 	"net"
@@ -20,6 +21,7 @@ import (
 
 const (
 	maxConnections = 20_000
+	reservedFiles  = 512              // for the store, to which running out of them is a failed write
 	greetingTime   = 20 * time.Second // to send the first bytes, or a request's headers
 	acceptPause    = 100 * time.Millisecond
 )
@@ -46,12 +48,14 @@ type Group struct {
 	webDoor *handOver
 	running sync.WaitGroup
 	open    atomic.Int64
+	limit   int64
 	refusal rate.Sometimes // clients retry, so refusals come in floods
 }
 
 // Serve accepts connections until the sockets are closed.
 func Serve(sockets []net.Listener, h Handlers) *Group {
 	g := &Group{Handlers: h, webDoor: newHandOver(sockets[0].Addr()), refusal: rate.Sometimes{First: 5, Interval: time.Second}}
+	g.limit = connectionLimit(fileLimit())
 	g.ctx, g.cancel = context.WithCancel(context.Background())
 	g.web = &http.Server{
 		Handler:           h.HTTP,
@@ -73,6 +77,10 @@ func Serve(sockets []net.Listener, h Handlers) *Group {
 	return g
 }
 
+func connectionLimit(files uint64) int64 {
+	return int64(min(files-min(reservedFiles, files/2), maxConnections))
+}
+
 // Close ends every connection and waits for its handler. Close the sockets first.
 func (g *Group) Close() {
 	g.cancel()
@@ -91,8 +99,8 @@ func (g *Group) accept(socket net.Listener) {
 			if clockx.SleepUntil(g.ctx, clockx.Real(), clockx.Real().Now().Add(acceptPause)) != nil {
 				return
 			}
-		case g.open.Add(1) > maxConnections:
-			g.refuse(c.RemoteAddr(), "refused a connection: 20,000 are open already")
+		case g.open.Add(1) > g.limit:
+			g.refuse(c.RemoteAddr(), fmt.Sprintf("refused a connection: %d are open, which is the limit", g.limit))
 			g.drop(c)
 		default:
 			g.running.Go(func() {

@@ -92,3 +92,11 @@ func TestAPeerThatMayNotUseAKeyGetsOnlyHTTP(t *testing.T) {
 		t.Fatalf("AMQP gave %q, HTTP %q; log: %s", amqp, web, log)
 	}
 }
+
+func TestConnectionsLeaveFilesForTheStore(t *testing.T) {
+	for files, want := range map[uint64]int64{256: 128, 4096: 3584, 1 << 63: 20_000} {
+		if got := connectionLimit(files); got != want {
+			t.Errorf("with %d files: %d connections, want %d", files, got, want)
+		}
+	}
+}

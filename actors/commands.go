@@ -171,25 +171,8 @@ func (a *queueActor) cancel(id command.ID) {
 }
 
 // giveBack undoes the locks in a reply that nobody has seen yet. It reports
-// false if the reply must reach its caller instead: a receive-and-delete cannot
-// be undone, and neither can the delivery that an expired lock has counted.
+// false if the reply must reach its caller instead.
 func (s *state) giveBack(r *request) bool {
 	q, err := s.host.Queue(r.place)
-	if err != nil {
-		return false
-	}
-	// The queue keeps the time that it has. A later one would act on all that is
-	// due, however much, here and now.
-	reply, now := r.held, time.Time{}
-	if reply.Session != nil {
-		_ = q.CloseSession(now, reply.Session.Token) // fails only if it has freed itself
-		return true
-	}
-	// A reply's locks end together, so either the first of these fails or none does.
-	for i := range reply.Deliveries {
-		if q.Settle(now, reply.Deliveries[i].LockToken, broker.Settlement{Outcome: broker.Release}) != nil {
-			return false
-		}
-	}
-	return len(reply.Deliveries) > 0
+	return err == nil && s.host.TakeBack(q, r.held.Session, r.held.Deliveries)
 }

@@ -5,7 +5,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"strings"
 	"sync/atomic"
 	"testing"
 	"testing/synctest"
@@ -263,12 +262,7 @@ func TestDeadlinesThatFallTogetherAreCommittedInParts(t *testing.T) {
 func TestADamagedMessageDoesNotHoldUpItsNeighbours(t *testing.T) {
 	run(t, broker.QueueConfig{}, func(r *rig) {
 		r.send("damaged", "sound")
-		for key, value := range must(storagetest.Dump(r.disk)) {
-			if strings.HasSuffix(value, "damaged") {
-				check(r.disk.Commit([]storage.Op{storagetest.Put(key, "\xff")}))
-			}
-		}
-		r.restart(r.clock)
+		r.damage("damaged")
 		if got := must(r.q.ReceiveBatch(ctx, actors.ReceiveOptions{Max: 2})); len(got) != 1 || string(got[0].Body) != "sound" {
 			r.Fatalf("got %v", got)
 		}

@@ -24,9 +24,10 @@ type shipped struct {
 }
 
 // ship sends off each waiting shipment, once its transfers are stored and its content is read.
+// It goes on while the entity is being deleted, since they are the target's by now.
 func (a *queueActor) ship() {
 	s := a.state
-	for a.stopping == nil && a.ns.life.Err() == nil && s.journal.Pending() < maxStepBytes {
+	for a.ns.life.Err() == nil && s.journal.Pending() < maxStepBytes {
 		load := s.host.NextShipment()
 		if load == nil {
 			return
@@ -57,9 +58,10 @@ func (e *entity) carry(load *shipment.Shipment) (verdict shipment.Verdict) {
 			return err
 		}
 		arrivals, err := load.Unpack()
-		if err != nil {
+		if len(arrivals) == 0 { // refuse it, or all behind it would wait for ever
 			n.log.Error("a stored message cannot be forwarded", "entity", e.name, "cause", err)
-			return err
+			verdict.Refused = []journal.Cause{journal.TargetRefused}
+			return nil
 		}
 		// It waits for the reply even at a shutdown, so that no shipment is ever
 		// on its way without the source knowing.

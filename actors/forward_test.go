@@ -196,3 +196,46 @@ func TestARefusedSendViaGoesToTheTransferDeadLetters(t *testing.T) {
 		}
 	})
 }
+
+func TestDeletingASourceDeliversWhatItHasForwarded(t *testing.T) {
+	run(t, broker.QueueConfig{}, func(r *rig) {
+		must(r.create("front", broker.QueueConfig{ForwardTo: "orders"}).SendBatch(ctx, make([]broker.Message, 2000)))
+		check(r.ns.DeleteQueue(ctx, "front"))
+		if arrived := must(r.q.Stats(ctx)).Active; arrived != 2000 {
+			r.Fatalf("%d arrived", arrived)
+		}
+	})
+}
+
+func TestAFullQueueDrainsByTransactions(t *testing.T) {
+	run(t, broker.QueueConfig{MaxSizeInMegabytes: 1}, func(r *rig) {
+		large := broker.Message{Body: make([]byte, 250<<10)}
+		must(r.q.SendBatch(ctx, []broker.Message{large, large, large, large}))
+		var tx actors.Transaction
+		tx.Send(r.q, large)
+		r.wantError(tx.Commit(ctx), broker.ErrQuotaExceeded)
+
+		tx.Complete(r.q, must(r.q.Receive(ctx)))
+		tx.Send(r.q, large)
+		tx.Send(r.create("out", broker.QueueConfig{}), large, large)
+		check(tx.Commit(ctx))
+	})
+}
+
+func TestADamagedMessageBlocksNeitherAForwardNorATopic(t *testing.T) {
+	runTopic(t, broker.TopicConfig{}, func(r *rig, topic *actors.Topic) {
+		subscribe(topic, "s")
+		front := r.create("front", broker.QueueConfig{ForwardTo: "orders"})
+		for _, body := range []string{"before", "damaged", "after"} {
+			must(front.Schedule(ctx, text(body), r.clock.Now().Add(time.Hour)))
+			must(topic.Schedule(ctx, text(body), r.clock.Now().Add(time.Hour)))
+		}
+		r.damage("damaged")
+		r.clock.Advance(time.Hour)
+		r.wantBodies("before after")
+		r.wantIn(r.subscription("s").Queue, "before after")
+		if a, b := must(r.queue("front").Stats(ctx)), must(must(r.ns.Topic("events")).Stats(ctx)); a.DeadLetters.Active != 1 || b.TransferDeadLetters.Active != 1 {
+			r.Fatalf("%+v and %+v", a, b)
+		}
+	})
+}

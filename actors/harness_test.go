@@ -54,6 +54,16 @@ func (r *rig) subscription(name string) *actors.Subscription {
 	return must(must(r.ns.Topic("events")).Subscription(name))
 }
 
+// damage spoils the stored messages with that body, and restarts.
+func (r *rig) damage(body string) {
+	for key, value := range must(storagetest.Dump(r.disk)) {
+		if strings.HasSuffix(value, body) {
+			check(r.disk.Commit([]storage.Op{storagetest.Put(key, "\xff")}))
+		}
+	}
+	r.restart(r.clock)
+}
+
 // wantNoContent checks that no message has left a record behind.
 func (r *rig) wantNoContent() {
 	r.Helper()

@@ -132,3 +132,20 @@ func TestPartitionKeyRules(t *testing.T) {
 		r.wantError(tx.Commit(ctx), broker.ErrNotAllowed)
 	})
 }
+
+func TestWhatIsInUseIsNotIdle(t *testing.T) {
+	runTopic(t, broker.TopicConfig{AutoDeleteOnIdle: 5 * time.Minute}, func(r *rig, topic *actors.Topic) {
+		s := subscribe(topic, "s")
+		must(topic.Send(ctx, text("long job")))
+		m := must(s.Receive(ctx))
+		q := r.create("q", broker.QueueConfig{AutoDeleteOnIdle: 5 * time.Minute})
+		must(q.Schedule(ctx, text("just in"), r.clock.Now().Add(time.Hour)))
+		for range 120 {
+			r.clock.Advance(30 * time.Second)
+			must(s.RenewLock(ctx, m, 0))
+			must(q.Stats(ctx)) // which is no use of it
+		}
+		check(s.Complete(ctx, m))
+		r.wantIn(q, "just in")
+	})
+}

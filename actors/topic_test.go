@@ -188,6 +188,26 @@ func TestASubscriptionsWaitersHearOfMessagesAndOfItsDeletion(t *testing.T) {
 	})
 }
 
+func TestAWideFanOutIsCommittedInPartsAndCountsAgainstTheTopic(t *testing.T) {
+	runTopic(t, broker.TopicConfig{MaxSizeInMegabytes: 1}, func(r *rig, topic *actors.Topic) {
+		for i := range 100 {
+			subscribe(topic, fmt.Sprint(i))
+		}
+		var batch []broker.Message
+		var want []string
+		for i := range 1000 {
+			batch, want = append(batch, text(fmt.Sprint(i))), append(want, fmt.Sprint(i))
+		}
+		before := r.disk.Commits()
+		must(topic.SendBatch(ctx, batch))
+		r.wantError(second(topic.Send(ctx, text("one too many"))), broker.ErrQuotaExceeded)
+		if commits := r.disk.Commits() - before; commits < 3 {
+			r.Fatalf("100,000 copies took %d commits", commits)
+		}
+		r.wantIn(r.subscription("99").Queue, strings.Join(want, " "))
+	})
+}
+
 func TestWhatATopicAndItsSubscriptionsRefuse(t *testing.T) {
 	runTopic(t, broker.TopicConfig{RequiresDuplicateDetection: true}, func(r *rig, topic *actors.Topic) {
 		s := subscribe(topic, "s")

@@ -16,6 +16,7 @@ func (e *entity) share(body SequenceNumber, more int) {
 	if more == 0 {
 		return
 	}
+	e.copies += int64(more)
 	if e.extraCopies == nil {
 		e.extraCopies = map[SequenceNumber]int32{}
 	}

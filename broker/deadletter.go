@@ -56,7 +56,7 @@ var explanations = map[journal.Cause][]byte{
 	journal.TargetMissing:  explain(ReasonTargetNotFound, "The entity that the message was on its way to does not exist."),
 	journal.TargetDisabled: explain(ReasonTargetDisabled, "Sending is disabled on the entity that the message was on its way to."),
 	journal.TargetFull:     explain(ReasonTargetFull, "The entity that the message was on its way to is full."),
-	journal.TargetRefused:  explain(ReasonTargetRefused, "The message is too large for the entity that it was on its way to, or breaks its partition key rules."),
+	journal.TargetRefused:  explain(ReasonTargetRefused, "The message is too large for the entity that it was on its way to, breaks its partition key rules, or is damaged."),
 }
 
 // explanation returns the properties that the queue's own causes stand for.

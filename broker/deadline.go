@@ -138,6 +138,7 @@ func (q *Queue) actOn(m *message) {
 
 // activate enqueues a scheduled message as if it had just been sent.
 func (q *Queue) activate(m *message) {
+	q.use()
 	placeholder := *m
 	m.seq, m.standing = q.nextSequenceNumber(), active
 	q.enter(m) // before the other leaves, so that their session is never empty

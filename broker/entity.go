@@ -23,14 +23,14 @@ type entity struct {
 
 	size         int64
 	extraCopies  map[SequenceNumber]int32 // by body; only for those that are shared
+	copies       int64                    // their sum
 	history      history
 	reservations reservations
 	outbox       outbox
 
-	hosted    bool
-	notices   []notice
-	listening int  // the sum of its queues' listeners
-	idle      bool // it has been for too long, and its host is to delete it
+	hosted  bool
+	notices []notice
+	idle    bool // it has been for too long, and its host is to delete it
 }
 
 // family is a queue or subscription with its two dead-letter queues.

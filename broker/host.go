@@ -73,7 +73,7 @@ func (h Host) Send(now time.Time, q *Queue, target string, envelopes []payload.E
 	if target == "" {
 		return q.send(now, envelopes)
 	}
-	err := q.checkSend(nil, sizeOf(envelopes))
+	err := q.checkVia(sizeOf(envelopes))
 	if err == nil {
 		q.sendVia(target, envelopes)
 	}
@@ -94,8 +94,29 @@ func (h Host) CheckReceiver(q *Queue, r Receiver) error {
 // Listen says that one more receiver (+1), or one fewer (-1), waits on a queue.
 func (h Host) Listen(q *Queue, delta int) {
 	q.listeners += delta
-	q.listening += delta
 	q.use()
+}
+
+// TakeBack undoes a hand-out that its receiver has not heard of, and reports
+// whether it could. Unlike a release or a close, it acts on no deadline.
+func (h Host) TakeBack(q *Queue, session *SessionLock, deliveries []Delivery) bool {
+	if session != nil {
+		if l, err := q.sessionLock(session.Token); err == nil { // or else it has freed itself
+			q.endSession(l, q.release)
+		}
+		return true
+	}
+	// A receive-and-delete cannot be undone, nor can the delivery that an expired lock has counted.
+	for i := range deliveries {
+		if q.locks[deliveries[i].LockToken] == nil {
+			return false
+		}
+	}
+	for i := range deliveries {
+		m := q.unlock(q.locks[deliveries[i].LockToken])
+		q.release(&m)
+	}
+	return len(deliveries) > 0
 }
 
 // Begin starts a transaction, which must be done with before anything else is.

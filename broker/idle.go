@@ -29,12 +29,19 @@ func (q *Queue) retireIfIdle(limit instant) bool {
 	return true
 }
 
+// inUse counts the use of any subscription as that of its topic.
 func (f *family) inUse() bool {
 	for _, q := range f.parts() {
 		if q.listeners > 0 || q.counts.Locked > 0 || q.sessionLockDue() != never {
 			return true
 		}
 	}
-	return f.main.counts.Scheduled > 0 || f.config.ForwardTo != "" || f.transfers > 0 ||
-		f == f.root && (f.listening > 0 || len(f.outbox.routes) > 0)
+	if f == f.root && f.topic != nil {
+		for _, s := range f.topic.byName {
+			if s.inUse() {
+				return true
+			}
+		}
+	}
+	return f.main.counts.Scheduled > 0 || f.config.ForwardTo != "" || f.transfers > 0 || f == f.root && len(f.outbox.routes) > 0
 }

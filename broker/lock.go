@@ -71,6 +71,7 @@ func (q *Queue) lock(m *message, holder *sessionLock) *lock {
 func (q *Queue) unlock(l *lock) message {
 	m := q.mustGet(l.seq)
 	delete(q.locks, l.token)
+	q.use()
 	if l.holder != nil {
 		l.holder.locks.Remove(l)
 	} else {

@@ -24,8 +24,8 @@ func (t LockToken) String() string { return payload.FormatUUID(t) }
 type Message struct {
 	Body []byte
 
-	// Value is a typed AMQP body, such as a string, in place of Body. Most
-	// messages have none.
+	// Value is a typed AMQP body in place of Body: anything that an application
+	// property can be. Most messages have none.
 	Value any
 
 	// MessageID is what duplicate detection compares: at most 128 characters. A
@@ -49,7 +49,8 @@ type Message struct {
 	PartitionKey string
 
 	// TimeToLive is how long the message may wait once it is enqueued. Zero, or
-	// more than the queue's default, means that default.
+	// more than the queue's default, means that default. As in Azure, a message that
+	// expires takes along all that wait in line in its session.
 	TimeToLive time.Duration
 
 	// ScheduledEnqueueTime, if it is in the future, keeps the message out of the
@@ -57,8 +58,10 @@ type Message struct {
 	ScheduledEnqueueTime time.Time
 
 	// ApplicationProperties holds nil, bools, numbers, strings, []byte, uuids as
-	// [16]byte, time.Time and time.Duration: 32 KB each and 64 KB in all. An int
-	// arrives as an int64, and a time in whole milliseconds.
+	// [16]byte, time.Time and time.Duration, and []any and map[string]any of those,
+	// 32 deep: 32 KB each and 64 KB in all. An int arrives as an int64, and a time
+	// in whole milliseconds. An AMQP value that Go has no type for, such as a
+	// decimal, arrives as an opaque one that can be sent on.
 	ApplicationProperties map[string]any
 }
 

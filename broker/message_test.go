@@ -53,6 +53,7 @@ func TestEveryFieldComesBack(t *testing.T) {
 				"nil": nil, "bool": true, "int8": int8(-1), "int32": int32(-2), "int64": int64(1) << 60, "uint16": uint16(3),
 				"float32": float32(1.5), "float64": 2.5, "string": "text", "bytes": []byte{1}, "uuid": [16]byte{9},
 				"time": start, "duration": 90 * time.Second, "": "no name",
+				"nested": []any{map[string]any{"a": []any{time.Second, "b"}}},
 			},
 		}
 	}
@@ -61,6 +62,21 @@ func TestEveryFieldComesBack(t *testing.T) {
 	}
 	if got := roundTrip(broker.Message{Value: "typed", EmptySessionID: true}); got.Value != "typed" || !got.EmptySessionID || len(got.MessageID) != 32 {
 		t.Errorf("got %#v, want the value, the empty session id and a generated message id", got.Message)
+	}
+}
+
+func nested(depth int) (v any) {
+	v = time.Second
+	for range depth {
+		v = []any{v}
+	}
+	return v
+}
+
+func TestTheDeepestValueThatIsTakenComesBack(t *testing.T) {
+	got := roundTrip(broker.Message{Value: nested(32), ApplicationProperties: map[string]any{"deep": nested(32)}})
+	if !reflect.DeepEqual(got.Value, nested(32)) || !reflect.DeepEqual(got.ApplicationProperties["deep"], nested(32)) {
+		t.Fatalf("got %v", got.Message)
 	}
 }
 
@@ -96,6 +112,8 @@ func TestConfigsAreRefusedByField(t *testing.T) {
 }
 
 func TestMessagesAreRefusedByFieldAndTakeTheirBatchAlong(t *testing.T) {
+	endless := []any{nil}
+	endless[0] = endless
 	long, big := strings.Repeat("é", 129), strings.Repeat("x", 30<<10)
 	for _, tc := range []struct {
 		field   string
@@ -108,6 +126,9 @@ func TestMessagesAreRefusedByFieldAndTakeTheirBatchAlong(t *testing.T) {
 		{"ScheduledEnqueueTime", broker.ErrInvalidArgument, broker.Message{ScheduledEnqueueTime: time.Unix(start.UnixMilli(), 0)}},
 		{"Value", broker.ErrInvalidArgument, broker.Message{Body: []byte("a"), Value: "b"}},
 		{"Value", broker.ErrInvalidArgument, broker.Message{Value: struct{}{}}},
+		{"Value", broker.ErrInvalidArgument, broker.Message{Value: endless}},
+		{"Value", broker.ErrInvalidArgument, broker.Message{Value: nested(33)}},
+		{"ApplicationProperties", broker.ErrInvalidArgument, broker.Message{ApplicationProperties: map[string]any{"deep": nested(33)}}},
 		{"ApplicationProperties", broker.ErrInvalidArgument, broker.Message{ApplicationProperties: map[string]any{"f": t}}},
 		{"ApplicationProperties", broker.ErrMessageSizeExceeded, broker.Message{ApplicationProperties: map[string]any{"a": big + big}}},
 		{"ApplicationProperties", broker.ErrMessageSizeExceeded, broker.Message{ApplicationProperties: map[string]any{"a": big, "b": big, "c": big}}},

@@ -1,6 +1,7 @@
 package broker
 
 import (
+	"cmp"
 	"errors"
 	"strings"
 	"time"
@@ -21,7 +22,8 @@ import (
 // message would fall below the mark, and pass for taken.
 
 const (
-	maxHops = 4
+	maxHops      = 4
+	viaAllowance = maxBatchSize // bytes by which they may overfill an entity
 
 	maxShipmentCount = 256
 	maxShipmentSize  = 1 << 20
@@ -64,7 +66,16 @@ func (q *Queue) forwardOne() bool {
 	return true
 }
 
-// sendVia takes messages for another entity. They count toward this one's size until they have left.
+// checkVia lets messages for other entities pass through a full one, so that it
+// can be drained by transactions. They do count, should they pile up.
+func (q *Queue) checkVia(size int) error {
+	if size == 0 {
+		return nil
+	}
+	return cmp.Or(q.checkSend(nil, 0), q.checkRoom(size, viaAllowance))
+}
+
+// sendVia takes messages for another entity.
 func (q *Queue) sendVia(target string, envelopes []payload.Envelope) {
 	q.use()
 	for _, e := range envelopes {

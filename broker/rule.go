@@ -77,10 +77,11 @@ type rule struct {
 	compiled *filter.Rule
 }
 
-// limited says whether it counts as a SQL filter. True and false filters cost nothing.
+// limited says whether it counts as a SQL filter. Without an action, true and
+// false filters cost nothing.
 func (r *rule) limited() bool {
 	sql := r.record.SQL
-	return sql != nil && sql.Expression != TrueFilter && sql.Expression != FalseFilter
+	return r.record.Action != nil || sql != nil && sql.Expression != TrueFilter && sql.Expression != FalseFilter
 }
 
 func encodeValues(field string, values map[string]any) ([]byte, error) {

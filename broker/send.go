@@ -60,7 +60,7 @@ func (q *Queue) take(envelopes []payload.Envelope) []Receipt {
 func (q *Queue) accept(e *payload.Envelope) SequenceNumber {
 	m := q.newMessage(e)
 	m.limitLife(q.config.DefaultTimeToLive)
-	if q.isTopic() && m.standing != scheduled {
+	if q.isTopic() && m.standing != scheduled && q.canFanOut() {
 		if copies := q.fanOut(&m, e); copies > 0 {
 			q.putBody(&m, e.Data, copies)
 		}
@@ -95,8 +95,8 @@ func (f *family) nextSequenceNumber() SequenceNumber {
 	return SequenceNumber(f.journal.Next(&f.lastSeq))
 }
 
-// checkSend says whether the queue takes the messages, and as many more bytes.
-func (q *Queue) checkSend(envelopes []payload.Envelope, more int) error {
+// checkSend says whether the queue takes the messages, once it has freed some bytes.
+func (q *Queue) checkSend(envelopes []payload.Envelope, freed int) error {
 	switch {
 	case q.holdsDeadLetters():
 		return notAllowed("nothing can be sent to a dead-letter queue")
@@ -105,16 +105,16 @@ func (q *Queue) checkSend(envelopes []payload.Envelope, more int) error {
 	case q.config.SendDisabled:
 		return fmt.Errorf("%w: sending is switched off: clear SendDisabled", ErrEntityDisabled)
 	}
-	if err := q.config.checkBatch(envelopes); err != nil {
+	if err := cmp.Or(q.config.checkBatch(envelopes), q.checkFanOut(len(envelopes))); err != nil {
 		return err
 	}
-	total := sizeOf(envelopes) + more
-	if q.checkRoom(total) == nil {
+	total := sizeOf(envelopes) - freed
+	if q.checkRoom(total, 0) == nil {
 		return nil
 	}
 	// Duplicates take no room, and a sender that repeats itself because it missed
 	// a confirmation must not be told that its message was refused.
-	return q.checkRoom(total - q.duplicateBytes(envelopes))
+	return q.checkRoom(total-q.duplicateBytes(envelopes), 0)
 }
 
 func sizeOf(envelopes []payload.Envelope) (size int) {
@@ -177,8 +177,8 @@ func (c *QueueConfig) checkSize(field string, size int) error {
 	return nil
 }
 
-func (e *entity) checkRoom(growth int) error {
-	if limit := int64(e.root.config.MaxSizeInMegabytes) << 20; growth > 0 && e.size+int64(growth) > limit {
+func (e *entity) checkRoom(growth, allowance int) error {
+	if limit := int64(e.root.config.MaxSizeInMegabytes) << 20; growth > 0 && e.size+int64(growth-allowance) > limit {
 		return fmt.Errorf("%w: the entity holds %d of its %d bytes and cannot take %d more: receive messages, dead letters too, or raise MaxSizeInMegabytes",
 			ErrQuotaExceeded, e.size, limit, growth)
 	}

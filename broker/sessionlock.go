@@ -144,6 +144,7 @@ func (q *Queue) endSession(l *sessionLock, giveBack func(*message)) {
 		giveBack(&m)
 	}
 	q.stirSession(l)
+	q.use()
 	delete(q.sessions.locks, l.token)
 	q.sessions.expiries.Remove(l)
 	l.session.holder = nil

@@ -45,7 +45,7 @@ func (q *Queue) SetSessionState(now time.Time, token LockToken, state []byte) er
 	if err := q.root.config.checkSize("state", len(state)); err != nil {
 		return err
 	}
-	if err := q.checkRoom(len(state) - int(s.stateSize)); err != nil {
+	if err := q.checkRoom(len(state)-int(s.stateSize), 0); err != nil {
 		return err
 	}
 	if s.stateSize == 0 && q.sessions.states >= maxSessionStates {

@@ -103,7 +103,6 @@ func (q *Queue) planSettlement(token LockToken, s Settlement) (p plannedSettleme
 
 func (p *plannedSettlement) carryOut() {
 	q := p.queue
-	q.use()
 	m := q.unlock(p.lock)
 	q.putChanges(q.sub, &m, p.changes)
 	switch p.Outcome {

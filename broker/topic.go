@@ -1,6 +1,7 @@
 package broker
 
 import (
+	"fmt"
 	"maps"
 	"slices"
 
@@ -14,8 +15,10 @@ import (
 // matches. A subscription is a full queue with sequence numbers of its own. One
 // owner has them all, so a fan-out is one commit, and its copies share one body.
 //
-// The topic itself keeps only scheduled messages. Rules see one when its time
-// comes, and by then its body may have to be read back first.
+// The topic itself keeps scheduled messages. Rules see one when its time comes,
+// and by then its body may have to be read back first. The rest of a batch with
+// too many copies for one commit waits in the same way, and no other command
+// runs until it is published.
 
 type topic struct {
 	bySub   map[journal.Sub]*family // those being deleted too
@@ -38,6 +41,13 @@ type publication struct {
 const (
 	maxPublishCount = 256
 	maxPublishSize  = 1 << 20
+
+	maxFanOutBytes = 2 << 20    // of one commit, before messages wait to be published
+	maxBatchCopies = 10_000_000 // messages times subscriptions
+
+	// copyWeight is what a further copy costs. Copies do not count toward a topic's
+	// size, but it is also full when they alone would fill it.
+	copyWeight = 64
 )
 
 func newTopic() *topic {
@@ -61,6 +71,20 @@ func (t *topic) route(m *message, data []byte) []filter.Copy {
 		Data: data, Size: int(m.size), SequenceNumber: int64(m.seq), EnqueuedTime: m.enqueued.time(), TimeToLive: m.life(),
 	}, t.copies[:0])
 	return t.copies
+}
+
+// canFanOut says whether a topic's new message may go to its subscriptions at once.
+func (q *Queue) canFanOut() bool { return q.line.empty() && q.journal.Pending() < maxFanOutBytes }
+
+func (q *Queue) checkFanOut(messages int) error {
+	switch {
+	case q.topic == nil || messages == 0:
+	case messages*len(q.topic.byName) > maxBatchCopies:
+		return tooLarge("messages", "%d for %d subscriptions could make over %d copies: split the batch", messages, len(q.topic.byName), maxBatchCopies)
+	case q.copies*copyWeight >= int64(q.config.MaxSizeInMegabytes)<<20:
+		return fmt.Errorf("%w: the topic's subscriptions hold %d further copies of its messages: receive some, or raise MaxSizeInMegabytes", ErrQuotaExceeded, q.copies)
+	}
+	return nil
 }
 
 // fanOut copies a message to its subscriptions, and returns how many copies it
@@ -141,12 +165,14 @@ func (e *entity) publish() bool {
 		return false
 	}
 	t.publishing = deleteAt(t.publishing, 0)
-	envelope, err := payload.Parse(p.body.Bytes())
-	if err != nil {
-		panic("broker: a topic's stored message cannot be read: " + err.Error())
-	}
 	m := q.mustGet(p.seq)
-	q.use()
+	envelope, err := payload.Parse(p.body.Bytes())
+	if err != nil { // damaged: set it aside, or the topic would never get past it
+		q.leave(&m)
+		m.cause = journal.TargetRefused
+		q.transferDead.lodge(&m)
+		return true
+	}
 	e.share(m.body, e.fanOut(&m, &envelope))
 	q.discard(&m)
 	return true

@@ -1,6 +1,7 @@
 package broker
 
 import (
+	"cmp"
 	"fmt"
 	"time"
 
@@ -72,13 +73,20 @@ func (t *transaction) Check() error {
 	if _, err := q.lookUp(t.cancels, scheduled, "scheduled message"); err != nil {
 		return err
 	}
-	if len(t.sends) == 0 && len(t.via) == 0 {
-		return nil
-	}
-	if err := q.config.checkOnePartition(t.sends, "transaction"); err != nil {
+	if err := q.checkVia(viaSize); err != nil || len(t.sends) == 0 {
 		return err
 	}
-	return q.checkSend(t.sends, viaSize)
+	return cmp.Or(q.config.checkOnePartition(t.sends, "transaction"), q.checkSend(t.sends, t.freed()))
+}
+
+// freed returns the size of the messages whose last copies it completes.
+func (t *transaction) freed() (size int) {
+	for _, s := range t.settlements {
+		if m := s.queue.mustGet(s.lock.seq); s.Outcome == Complete && s.queue.extraCopies[m.body] == 0 {
+			size += int(m.size)
+		}
+	}
+	return size
 }
 
 // Commit returns the receipts of the messages sent to this entity.

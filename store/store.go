@@ -8,3 +8,6 @@ import "github.com/peeklock/peeklock/internal/storage"
 // Store is an open store. Give it to one namespace at a time, and close it after
 // that namespace.
 type Store = storage.Handle
+
+// ErrCorrupt is matched by an error about damaged data, in a store or a backup.
+var ErrCorrupt = storage.ErrCorrupt

@@ -54,7 +54,7 @@ func Encode(f *Fields) (Envelope, *FieldError) {
 
 	if f.Value == nil {
 		b = codec.AppendBinary(codec.AppendDescriptor(b, codec.SectionData), f.Body)
-	} else if b, err = codec.Append(codec.AppendDescriptor(b, codec.SectionValue), toAMQP(f.Value)); err != nil {
+	} else if b, err = appendValue(codec.AppendDescriptor(b, codec.SectionValue), f.Value); err != nil {
 		return Envelope{}, &FieldError{"Value", err}
 	}
 	return Envelope{
@@ -147,7 +147,7 @@ func (c Content) Decode() (Fields, error) {
 		case codec.SectionValue:
 			f.Value = fromAMQP(r.Value())
 		case codec.SectionSequence:
-			items, _ := r.Value().(codec.List)
+			items, _ := fromAMQP(r.Value()).([]any)
 			sequence = append(sequence, items...)
 			f.Value = sequence
 		}

@@ -44,13 +44,13 @@ type Verdict struct {
 }
 
 // Unpack makes the messages that the target is to store. That copies them, so it
-// is done outside both actors. It fails only on damaged data.
+// is done outside both actors. At a damaged one it fails, and returns those before it.
 func (s *Shipment) Unpack() ([]Arrival, error) {
 	arrivals := make([]Arrival, len(s.Parcels))
 	for i, p := range s.Parcels {
 		sections, err := payload.Content{Data: p.Body.Bytes(), Changes: payload.Merge(p.Changes.Bytes(), p.Explanation)}.Sections()
 		if err != nil {
-			return nil, err
+			return arrivals[:i], err
 		}
 		origin := payload.OriginOf(sections)
 		if origin.Hops++; origin.SequenceNumber == 0 {
@@ -61,7 +61,7 @@ func (s *Shipment) Unpack() ([]Arrival, error) {
 		}
 		e, err := payload.Parse(payload.WithOrigin(sections, origin))
 		if err != nil {
-			return nil, err
+			return arrivals[:i], err
 		}
 		// What the broker has added must not make it too large for the target.
 		e.Size, e.Properties = p.Size, payload.PropertySizes{}

@@ -109,20 +109,26 @@ func (r *run) finish(opener func() (storage.Store, error)) {
 	}
 	l.newWorker().retry()
 	l.drain()
+	if l.network != nil {
+		l.drainNetwork()
+	}
 	l.stop()
 
 	if l = r.start(opener); l == nil {
 		return
 	}
 	defer l.stop()
-	l.wantOnly("after the drain", func(key []byte) bool { return isMeta(key) || isCatalog(key) || isLastSequence(key) })
+	l.wantOnly("after the drain", outlastsMessages)
 	for _, name := range queueNames {
 		if s, ok := l.source(name); ok {
 			l.send(s, l.newWorker().newBatch(s.queue))
 			l.deleteQueue(name)
 		}
 	}
-	l.wantOnly("after deleting every queue", isMeta)
+	if l.network != nil {
+		l.deleteNetwork()
+	}
+	l.wantOnly("after deleting every entity", isMeta)
 }
 
 // drain takes every message, and clears every session's state.
@@ -167,9 +173,15 @@ func (l *life) empty(s source) {
 
 // The layout of keys is that of package journal.
 
-func isMeta(key []byte) bool         { return key[0] == 'm' }
-func isCatalog(key []byte) bool      { return key[0] == 'c' }
-func isLastSequence(key []byte) bool { return key[0] == 'e' && key[1+8] == 'n' }
+func isMeta(key []byte) bool { return key[0] == 'm' }
+
+// kindOf is for the records of an entity.
+func kindOf(key []byte) byte { return key[1+8] }
+
+// outlastsMessages is true of the catalog, and of counters, subscriptions, rules and the marks of transfers.
+func outlastsMessages(key []byte) bool {
+	return isMeta(key) || key[0] == 'c' || slices.Contains([]byte("narw"), kindOf(key))
+}
 
 func (l *life) wantOnly(when string, allowed func(key []byte) bool) {
 	l.expect("scan", l.store.Scan(nil, nil, func(key, _ []byte) error {

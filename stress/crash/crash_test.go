@@ -16,8 +16,8 @@ const (
 	roundsPerLife = 4
 
 	// About how many times a start, and the rounds of a life, change the disk.
-	changesPerStart = 60
-	changesPerLife  = 200
+	changesPerStart = 80
+	changesPerLife  = 280
 )
 
 // everyOperation is what the workload must get confirmed.
@@ -25,10 +25,13 @@ var everyOperation = []string{
 	"send done", "send refused", "cancel done", "peek done", "peek-lock done", "receive-and-delete done", "receive deferred done",
 	"complete done", "abandon done", "defer done", "dead-letter done", "set state done", "create queue done", "delete queue done",
 	"seen with " + broker.ReasonExpired, "seen with " + broker.ReasonMaxDeliveryCount,
+	"publish done", "cancel on the topic done", "transaction done", "transaction refused", "reject done", "batch delete done", "update done",
+	"create subscription done", "update subscription done", "add rule done", "remove rule done", "delete subscription done",
+	"refused on the way with " + broker.ReasonTargetDisabled, "refused on the way with " + broker.ReasonTargetRefused,
 }
 
 func TestPowerCuts(t *testing.T) {
-	wanted := append([]string{"send unknown", "cuts during a start", "cuts under load", "tables written", "tables compacted away"}, everyOperation...)
+	wanted := append([]string{"send unknown", "publish unknown", "cuts during a start", "cuts under load", "tables written", "tables compacted away"}, everyOperation...)
 	eachSeed(t, *runs, faultfs.ErrPowerCut, func(_ *testing.T, r *run) {
 		fs := faultfs.New()
 		for range livesPerRun {

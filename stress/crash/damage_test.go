@@ -14,6 +14,7 @@ import (
 
 	"github.com/cockroachdb/pebble/v2/vfs"
 
+	"github.com/peeklock/peeklock/actors"
 	"github.com/peeklock/peeklock/internal/storage/pebbledb/faultfs"
 )
 
@@ -79,7 +80,7 @@ func testDamage(t *testing.T, end func(*life, *faultfs.FS) *faultfs.FS, mayHide 
 
 	// This shows that the sound folder, which all were compared with, holds everything confirmed.
 	r.finish(r.on(sound.mount(t)))
-	r.mustBeSound(t, *firstSeed)
+	r.mustBeSound(t)
 }
 
 // nameInErrors leaves out the part of a marker's name that is its content, and is lost with it.
@@ -99,10 +100,7 @@ func (r *run) usedFolder(t *testing.T, end func(*life, *faultfs.FS) *faultfs.FS)
 			t.Fatal(r.check())
 		}
 		l.work(roundsPerLife)
-		for _, q := range l.ns.Queues() {
-			_, err := q.Stats(l.ctx) // waits for the commit of what came due
-			must(t, err)
-		}
+		l.awaitQuiet()
 		fs = end(l, fs)
 	}
 	return readFolder(t, fs)
@@ -139,7 +137,14 @@ func (r *run) readAll(fs *faultfs.FS) (all map[string]contents, outcome string, 
 		l.cancel()
 	}()
 	all = map[string]contents{}
-	for _, q := range l.ns.Queues() {
+	queues := l.ns.Queues()
+	for _, topic := range l.ns.Topics() {
+		queues = append(queues, actors.QueueOf(topic))
+		for _, s := range topic.Subscriptions() {
+			queues = append(queues, s.Queue)
+		}
+	}
+	for _, q := range queues {
 		if all[q.Name()], err = contentsOf(l.ctx, q); err != nil {
 			return nil, refusedAtRead, err
 		}
@@ -170,7 +175,12 @@ func (f folder) mount(t *testing.T) *faultfs.FS {
 		file, err := fs.Create(path.Join(dataDir, name), vfs.WriteCategoryUnspecified)
 		must(t, err)
 		_, err = file.Write(slices.Clone(data)) // under -race, Pebble's memory files scribble on it
-		must(t, errors.Join(err, file.Close()))
+		must(t, errors.Join(err, file.Sync(), file.Close()))
+	}
+	for _, name := range []string{dataDir, path.Dir(dataDir)} {
+		dir, err := fs.OpenDir(name)
+		must(t, err)
+		must(t, errors.Join(dir.Sync(), dir.Close()))
 	}
 	return fs
 }

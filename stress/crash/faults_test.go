@@ -38,7 +38,7 @@ func testFailingDisk(t *testing.T, rule faultfs.Rule, cause error) {
 			}
 		}
 		r.finish(r.on(fs))
-	}, "send unknown", "send refused", "send done")
+	}, "send unknown", "send refused", "send done", "publish unknown", "transaction refused", "transaction done")
 }
 
 // workUntilFailure ends a life whose disk is about to fail.
@@ -95,30 +95,32 @@ func TestFailedCommits(t *testing.T) {
 			if l == nil {
 				return
 			}
-			flaky.plan(300)
+			flaky.plan(500)
 			l.work(3 * roundsPerLife)
 			flaky.plan(0)
 			l.goOn()
 			l.stop()
 			r.finish(opener)
 		})
-	}, append([]string{"commits failed before", "commits failed after", "send unknown"}, everyOperation...)...)
+	}, append([]string{"commits failed before", "commits failed after", "send unknown", "transaction unknown, happened true", "transaction unknown, happened false"}, everyOperation...)...)
 }
 
 // goOn shows that the namespace works again without a restart.
 func (l *life) goOn() {
-	for _, q := range l.ns.Queues() {
-		// The first call may fail with a commit in flight. The second waits for the reload.
-		_, _ = q.Stats(l.ctx)
-		if _, err := q.Stats(l.ctx); err != nil {
-			l.problem("after the faults: %v", err)
-		}
-	}
+	l.awaitQuiet()
 	l.fault = nil
 	l.work(1)
 	if err := l.ns.Health(); err != nil || l.failed() {
 		l.problem("after the faults, Failed is closed: %t, and Health gives %v", l.failed(), err)
 	}
+}
+
+// awaitQuiet returns when every entity has reloaded, and stored all that came due.
+func (l *life) awaitQuiet() {
+	for _, q := range l.ns.Queues() {
+		l.awaitRest(q)
+	}
+	l.awaitTransfers()
 }
 
 // flakyStore fails some of its commits.

@@ -97,4 +97,4 @@ func read(c call, value string) event[string] {
 	return event[string]{c, "read", value, func(held string) (string, bool) { return held, held == value }}
 }
 
-func ageless(value string, _ int64) []string { return []string{value} }
+func ageless[S any](value S, _ int64) []S { return []S{value} }

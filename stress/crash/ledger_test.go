@@ -17,6 +17,7 @@ type ledger struct {
 	registers map[string]history[string]
 	problems  []string
 	tally     tally
+	books
 }
 
 // tally counts what happened, to show that the runs reached it.
@@ -239,6 +240,7 @@ func (l *ledger) check() []string {
 		q.confirmShownBatches()
 		l.checkMessages(q)
 	}
+	l.checkBooks()
 	return l.problems
 }
 

@@ -45,6 +45,7 @@ func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
 // run is one seed's story: a ledger and a clock that outlast every crash.
 type run struct {
 	ledger
+	seed   uint64
 	rng    *rand.Rand // for the goroutine that tells the story
 	clock  *clockx.Mock
 	fault  error        // the only cause that a failed call may have
@@ -54,8 +55,9 @@ type run struct {
 func newRun(seed uint64, fault error) *run {
 	r := &run{
 		ledger: ledger{registers: map[string]history[string]{}, tally: tally{}},
-		rng:    rand.New(rand.NewPCG(seed, 0)), clock: clockx.NewMock(), fault: fault,
+		seed:   seed, rng: rand.New(rand.NewPCG(seed, 0)), clock: clockx.NewMock(), fault: fault,
 	}
+	r.books = books{originals: map[string]broker.Message{}, accounts: map[copyID]account{}}
 	r.clock.Advance(tick) // the model takes time zero for "never"
 	return r
 }
@@ -71,10 +73,9 @@ func eachSeed(t *testing.T, n int, fault error, story func(*testing.T, *run), wa
 			t.Run(fmt.Sprint("lane ", lane), func(t *testing.T) {
 				t.Parallel()
 				for i := lane; i < n; i += lanes {
-					seed := *firstSeed + uint64(i)
-					r := newRun(seed, fault)
+					r := newRun(*firstSeed+uint64(i), fault)
 					story(t, r)
-					r.mustBeSound(t, seed)
+					r.mustBeSound(t)
 					mu.Lock()
 					for what, count := range r.tally {
 						total[what] += count
@@ -98,10 +99,10 @@ func eachSeed(t *testing.T, n int, fault error, story func(*testing.T, *run), wa
 	}
 }
 
-func (r *run) mustBeSound(t *testing.T, seed uint64) {
+func (r *run) mustBeSound(t *testing.T) {
 	t.Helper()
 	if problems := r.check(); len(problems) > 0 {
-		t.Fatalf("%d problems with -seed %d:\n%s", len(problems), seed, strings.Join(problems[:min(len(problems), 5)], "\n"))
+		t.Fatalf("%d problems with -seed %d:\n%s", len(problems), r.seed, strings.Join(problems[:min(len(problems), 5)], "\n"))
 	}
 }
 
@@ -119,10 +120,11 @@ func (r *run) openPebble(fs *faultfs.FS) (storage.Store, error) {
 // life is one namespace, from its start to its end.
 type life struct {
 	*run
-	store  storage.Store
-	ns     *actors.Namespace
-	ctx    context.Context
-	cancel func()
+	store   storage.Store
+	ns      *actors.Namespace
+	network *network // nil if a fault kept it from being created
+	ctx     context.Context
+	cancel  func()
 }
 
 // hangLimit is far beyond what any life takes. It turns a hang into a report.
@@ -153,6 +155,8 @@ func (r *run) start(opener func() (storage.Store, error)) *life {
 	}
 	l.audit()
 	l.createQueues()
+	l.network = l.connect()
+	l.auditNetwork()
 	return l
 }
 
@@ -184,6 +188,7 @@ func (r *run) now() int64 { return r.clock.Now().Unix() }
 var refusals = []error{
 	broker.ErrNoMessage, broker.ErrMessageNotFound, broker.ErrEntityNotFound, broker.ErrMessageSizeExceeded,
 	broker.ErrSessionCannotBeLocked, broker.ErrMessageLockLost, broker.ErrSessionLockLost, context.Canceled,
+	broker.ErrRuleNotFound, broker.ErrEntityAlreadyExists,
 }
 
 // expect reports an error that neither the workload nor the run's fault accounts

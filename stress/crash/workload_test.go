@@ -66,6 +66,12 @@ func (l *life) round() {
 	waiting.Go(func() { waiter.wait(patience) })
 	busy.Go(l.newWorker().retry)
 	busy.Go(l.newWorker().remodel)
+	if l.network != nil {
+		for _, job := range networkJobs {
+			w := l.newWorker()
+			busy.Go(func() { job(w) })
+		}
+	}
 	for range workers {
 		w := l.newWorker()
 		busy.Go(func() {

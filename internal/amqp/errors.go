@@ -26,6 +26,9 @@ const (
 	DetachForced          codec.Symbol = "amqp:link:detach-forced"
 	TransferLimitExceeded codec.Symbol = "amqp:link:transfer-limit-exceeded"
 	MessageSizeExceeded   codec.Symbol = "amqp:link:message-size-exceeded"
+	UnknownTransaction    codec.Symbol = "amqp:transaction:unknown-id"
+	TransactionRollback   codec.Symbol = "amqp:transaction:rollback"
+	TransactionTimeout    codec.Symbol = "amqp:transaction:timeout"
 )
 
 // ErrLinkEnded is returned for work on a link that has ended. Nothing was sent.

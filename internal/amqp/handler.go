@@ -33,7 +33,8 @@ type Handler interface {
 	// Credit reports a flow on a link that we send on, even before it is accepted.
 	Credit(l *Link, c Credit)
 
-	// Settlement reports, once, what the peer did with a delivery of ours.
+	// Settlement reports what the peer did with a delivery of ours. It comes once,
+	// unless it is part of a transaction and neither side has settled the delivery.
 	Settlement(l *Link, s Settlement)
 
 	// Detached is the reader's last call for a link, made once for every Attach.

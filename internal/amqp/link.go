@@ -103,8 +103,22 @@ func (l *Link) Detach(e *Error) {
 func (l *Link) Settle(id DeliveryID, state State) {
 	l.conn.mu.Lock()
 	defer l.conn.mu.Unlock()
+	if !l.attached() {
+		return
+	}
+	if l.unsettled > 0 && l.session.unsettled[uint32(id)].link == l {
+		l.session.dropUnsettled(uint32(id), l)
+	}
+	l.conn.sendSettled(l.session, !l.Request.Role, uint32(id), &state)
+}
+
+// Acknowledge answers a [Settlement] that is part of a transaction, and leaves
+// its delivery unsettled. Call [Link.Settle] if the transaction commits.
+func (l *Link) Acknowledge(id DeliveryID, state State) {
+	l.conn.mu.Lock()
+	defer l.conn.mu.Unlock()
 	if l.attached() {
-		l.conn.sendSettled(l.session, !l.Request.Role, uint32(id), &state)
+		l.conn.send(l.session.channel, &Disposition{Role: !l.Request.Role, First: uint32(id), Last: Some(uint32(id)), State: state})
 	}
 }
 

@@ -34,7 +34,14 @@ func (s *session) onDisposition(p *Disposition) error {
 		return nil
 	}
 	in := &s.conn.in
-	s.conn.locked(func() { in.settlements = s.takeUnsettled(in.settlements[:0], p.First, span) })
+	s.conn.locked(func() {
+		in.settlements = s.findUnsettled(in.settlements[:0], p.First, span)
+		if p.Settled || p.State.TxnID == nil { // a transaction's outcome may yet be rolled back
+			for _, d := range in.settlements {
+				s.dropUnsettled(d.id, d.link)
+			}
+		}
+	})
 	for _, d := range in.settlements {
 		s.conn.handler.Settlement(d.link, Settlement{
 			ID: DeliveryID(d.id), Tag: d.tag, Ref: d.ref, Settled: p.Settled, State: p.State,
@@ -46,27 +53,24 @@ func (s *session) onDisposition(p *Disposition) error {
 	return nil
 }
 
-// takeUnsettled removes the deliveries from first to first+span and appends them
-// in order. It walks the range or the table, whichever is shorter.
-func (s *session) takeUnsettled(taken []settlement, first uint32, span int64) []settlement {
+// findUnsettled appends the deliveries from first to first+span, in order. It
+// walks the range or the table, whichever is shorter.
+func (s *session) findUnsettled(found []settlement, first uint32, span int64) []settlement {
 	if span < int64(len(s.unsettled)) {
 		for i := range uint32(span) + 1 {
 			if d, ok := s.unsettled[first+i]; ok {
-				taken = append(taken, settlement{first + i, d})
+				found = append(found, settlement{first + i, d})
 			}
 		}
 	} else {
 		for id, d := range s.unsettled {
 			if int64(id-first) <= span {
-				taken = append(taken, settlement{id, d})
+				found = append(found, settlement{id, d})
 			}
 		}
-		slices.SortFunc(taken, func(a, b settlement) int { return cmp.Compare(a.id-first, b.id-first) })
+		slices.SortFunc(found, func(a, b settlement) int { return cmp.Compare(a.id-first, b.id-first) })
 	}
-	for _, d := range taken {
-		s.dropUnsettled(d.id, d.link)
-	}
-	return taken
+	return found
 }
 
 func (s *session) dropUnsettled(id uint32, l *Link) {

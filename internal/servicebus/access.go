@@ -36,7 +36,7 @@ func (c claim) metBy(g auth.Grant, now time.Time) bool {
 type access struct {
 	mu     sync.Mutex
 	grants map[string][]auth.Grant // by path, and one for each set of rights
-	links  map[*amqp.Link]claim
+	links  map[*amqp.Link][]claim
 	timer  clockx.Timer
 	due    time.Time
 	closed bool
@@ -46,7 +46,7 @@ func (a *access) add(g auth.Grant) error {
 	a.mu.Lock()
 	defer a.mu.Unlock()
 	if a.grants == nil {
-		a.grants, a.links = map[string][]auth.Grant{}, map[*amqp.Link]claim{}
+		a.grants, a.links = map[string][]auth.Grant{}, map[*amqp.Link][]claim{}
 	}
 	grants := a.grants[g.Path]
 	switch i := slices.IndexFunc(grants, func(old auth.Grant) bool { return old.Rights == g.Rights }); {
@@ -84,12 +84,16 @@ func (a *access) allows(need claim, now time.Time) bool {
 	}
 }
 
-// watch ends a link, which has passed check, when its claim is no longer met.
-func (a *access) watch(l *amqp.Link, need claim) {
+func (a *access) allowsAll(needs []claim, now time.Time) bool {
+	return !slices.ContainsFunc(needs, func(need claim) bool { return !a.allows(need, now) })
+}
+
+// watch ends a link, which has passed check, when a claim of its is no longer met.
+func (a *access) watch(l *amqp.Link, needs []claim) {
 	a.mu.Lock()
-	allowed := a.allows(need, clockx.Real().Now()) // the timer may have come and gone since
+	allowed := a.allowsAll(needs, clockx.Real().Now()) // the timer may have come and gone since
 	if allowed {
-		a.links[l] = need
+		a.links[l] = needs
 	}
 	a.mu.Unlock()
 	if !allowed {
@@ -144,8 +148,8 @@ func (a *access) expire() (stranded []*amqp.Link) {
 			a.wakeBy(g.Expires)
 		}
 	}
-	for l, need := range a.links {
-		if !a.allows(need, now) {
+	for l, needs := range a.links {
+		if !a.allowsAll(needs, now) {
 			delete(a.links, l)
 			stranded = append(stranded, l)
 		}
@@ -154,8 +158,5 @@ func (a *access) expire() (stranded []*amqp.Link) {
 }
 
 func revoke(l *amqp.Link) {
-	l.Detach(amqp.Errorf(amqp.UnauthorizedAccess, "Unauthorized access. The link's token has expired, and was not renewed."))
-	if r, ok := l.Value.(*receiver); ok {
-		r.end(false) // now, since the client may never answer
-	}
+	dismiss(l, amqp.Errorf(amqp.UnauthorizedAccess, "Unauthorized access. The link's token has expired, and was not renewed."))
 }

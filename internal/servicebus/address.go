@@ -69,6 +69,8 @@ func parseAddress(address string) (node, error) {
 // entity is a queue, a topic, a subscription or a dead-letter queue of one.
 type entity struct {
 	*actors.Queue
+	root *actors.Queue // the queue or topic that it is, or is part of
+
 	isTopic, isSubscription, isSubQueue bool
 }
 
@@ -79,11 +81,11 @@ func (n node) find(namespace *actors.Namespace) (entity, error) {
 	case err != nil || n.subQueue == "":
 		return e, err
 	case n.subQueue == transferSuffix:
-		return entity{Queue: e.TransferDeadLetters(), isSubQueue: true}, nil
+		return entity{Queue: e.TransferDeadLetters(), root: e.root, isSubQueue: true}, nil
 	case e.isTopic:
 		return entity{}, amqp.Errorf(amqp.NotFound, notFoundWording+" A topic has no dead-letter queue, but each of its subscriptions does.", n.path)
 	}
-	return entity{Queue: e.DeadLetters(), isSubQueue: true}, nil
+	return entity{Queue: e.DeadLetters(), root: e.root, isSubQueue: true}, nil
 }
 
 func findEntity(namespace *actors.Namespace, path string) (entity, error) {
@@ -96,26 +98,33 @@ func findEntity(namespace *actors.Namespace, path string) (entity, error) {
 		if err != nil {
 			return entity{}, err
 		}
-		return entity{Queue: subscription.Queue, isSubscription: true}, nil
+		return entity{Queue: subscription.Queue, root: actors.QueueOf(topic), isSubscription: true}, nil
 	}
 	if topic, err := namespace.Topic(path); err == nil {
-		return entity{Queue: actors.QueueOf(topic), isTopic: true}, nil
+		return entity{Queue: actors.QueueOf(topic), root: actors.QueueOf(topic), isTopic: true}, nil
 	}
 	queue, err := namespace.Queue(path)
-	return entity{Queue: queue}, err
+	return entity{Queue: queue, root: queue}, err
 }
 
 // The actor has the last word on what an entity allows. But only a refused attach
 // gives every SDK its own exception, and the attach does not wait for the actor.
 
 func (e entity) checkSendable() error {
+	err := e.checkDestination()
+	if err == nil && e.Config().SendDisabled {
+		return broker.ErrEntityDisabled
+	}
+	return err
+}
+
+// checkDestination asks whether it is of a kind that takes sends.
+func (e entity) checkDestination() error {
 	switch {
 	case e.isSubQueue:
 		return amqp.Errorf(amqp.NotAllowed, "Cannot create a message sender on a dead-letter queue.")
 	case e.isSubscription:
 		return amqp.Errorf(amqp.NotAllowed, "Cannot create a message sender on a subscription. Send to its topic.")
-	case e.Config().SendDisabled:
-		return broker.ErrEntityDisabled
 	}
 	return nil
 }

@@ -20,15 +20,17 @@ import (
 const maxPosted = 1024
 
 // connection is the amqp.Handler of one client. It passes each event to the
-// link's Value: a sender, a receiver, a requestLink or a replyLink, each named
-// as the client sees it. A refused link has none.
+// link's Value: a sender, a receiver, a coordinator, a requestLink or a
+// replyLink, each named as the client sees it. A refused link has none.
 type connection struct {
 	*Front
 	engine *amqp.Conn
 	log    *slog.Logger
 
-	access   access
-	sessions heldSessions
+	access       access
+	sessions     heldSessions
+	transactions transactions
+	idle         idleWatch
 
 	work      sync.WaitGroup // goroutines and streams
 	dismissed atomic.Bool    // we are closing it, through no fault of the client's
@@ -39,17 +41,20 @@ type connection struct {
 	requestRoom, replyRoom *semaphore.Weighted
 
 	// These are the reader's alone.
-	settling   []*receiver             // those with a batch of settlements
-	replyLinks map[string][]*replyLink // by their node's path
+	settling    []*receiver                    // those with a batch of settlements
+	replyLinks  map[string][]*replyLink        // by their node's path
+	coordinated map[uint16]*coordinatedSession // by channel
 }
 
 func newConnection(f *Front, engine *amqp.Conn, log *slog.Logger) *connection {
 	return &connection{
 		Front: f, engine: engine, log: log,
-		caughtUp:    make(chan struct{}, 1),
-		requestRoom: semaphore.NewWeighted(requestRoom),
-		replyRoom:   semaphore.NewWeighted(replyRoom),
-		replyLinks:  map[string][]*replyLink{},
+		caughtUp:     make(chan struct{}, 1),
+		requestRoom:  semaphore.NewWeighted(requestRoom),
+		replyRoom:    semaphore.NewWeighted(replyRoom),
+		replyLinks:   map[string][]*replyLink{},
+		coordinated:  map[uint16]*coordinatedSession{},
+		transactions: transactions{clock: f.namespace.Clock(), open: map[string]*transaction{}},
 	}
 }
 
@@ -66,6 +71,11 @@ func (c *connection) attach(l *amqp.Link) error {
 	if err := checkSupported(l.Request); err != nil {
 		return err
 	}
+	if target := l.Request.Target; target != nil && target.Coordinator && !l.Sending() {
+		c.attachCoordinator(l)
+		c.idle.add(l)
+		return nil
+	}
 	node, err := parseAddress(l.Address())
 	if err != nil {
 		return err
@@ -75,42 +85,46 @@ func (c *connection) attach(l *amqp.Link) error {
 		return nil
 	}
 
-	// Access comes first, so that a stranger cannot learn which queues exist.
-	need := claim{node.path, auth.Send}
+	needs := []claim{{node.path, auth.Send}}
 	if node.kind == managementNode {
-		need.anyOf = auth.Send | auth.Listen // each operation asks for its own
+		needs[0].anyOf = auth.Send | auth.Listen // each operation asks for its own
 	} else if l.Sending() {
-		need.anyOf = auth.Listen
+		needs[0].anyOf = auth.Listen
 	}
-	if err := c.access.check(need); err != nil {
-		return err
-	}
-	entity, err := node.find(c.namespace)
+	entity, err := c.reach(node, needs[0])
 	if err != nil {
 		return err
 	}
-	switch {
+	switch destination, _ := l.Request.Properties.Get(string(destinationKey)); {
 	case node.kind == managementNode:
 		c.attachRPC(l, node, maxManagementRequest)
 	case l.Sending():
 		err = c.attachReceiver(l, entity)
+	case destination == nil:
+		err = c.attachSender(l, entity, entity, nil)
 	default:
-		err = c.attachSender(l, entity)
+		var need claim
+		need, err = c.attachViaSender(l, entity, destination)
+		needs = append(needs, need)
 	}
 	if err == nil {
-		c.access.watch(l, need)
+		c.idle.add(l)
+		c.access.watch(l, needs)
 	}
 	return err
 }
 
+// reach checks access first, so that a stranger cannot learn which entities exist.
+func (c *connection) reach(n node, need claim) (entity, error) {
+	if err := c.access.check(need); err != nil {
+		return entity{}, err
+	}
+	return n.find(c.namespace)
+}
+
 // checkSupported refuses a link that would otherwise seem to do what it asks.
 func checkSupported(a *amqp.Attach) error {
-	if via, _ := a.Properties.Get("com.microsoft:transfer-destination-address"); via != nil {
-		return errNotImplemented("Sending through another entity (send-via)")
-	}
 	switch source, target := a.Source, a.Target; {
-	case target != nil && target.Coordinator:
-		return errTransactions
 	case source != nil && source.Dynamic, target != nil && target.Dynamic:
 		return errNotImplemented("A dynamic node")
 	case a.Role == amqp.Receiver && source != nil && source.DistributionMode == "copy":
@@ -119,12 +133,23 @@ func checkSupported(a *amqp.Attach) error {
 	return nil
 }
 
+// dismiss ends a link from our side.
+func dismiss(l *amqp.Link, why *amqp.Error) {
+	l.Detach(why)
+	if r, ok := l.Value.(*receiver); ok {
+		r.end(false) // now, since the client may never answer
+	}
+}
+
 // Message implements amqp.Handler.
 func (c *connection) Message(l *amqp.Link, m amqp.Message) {
 	switch end := l.Value.(type) {
 	case *sender:
 		end.send(m)
 	case *requestLink:
+		c.postSettlements()
+		end.take(m)
+	case *coordinator:
 		c.postSettlements()
 		end.take(m)
 	}
@@ -165,12 +190,15 @@ func (c *connection) Written(l *amqp.Link, n int) {
 // Detached implements amqp.Handler.
 func (c *connection) Detached(l *amqp.Link, e amqp.Ending) {
 	c.access.forget(l)
+	c.idle.forget(l)
 	switch end := l.Value.(type) {
 	case *receiver:
 		c.postSettlements() // while its session is still held
 		end.end(!e.Orderly && !c.dismissed.Load())
 	case *sender:
-		end.unwatch()
+		end.end()
+	case *coordinator:
+		end.end()
 	case *replyLink:
 		c.dropReplyLink(end)
 	}

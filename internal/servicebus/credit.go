@@ -52,6 +52,7 @@ type flow struct {
 func (r *receiver) takeCredit(credit amqp.Credit) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
+	r.used.Store(true)
 	previous := r.limit
 	r.limit = credit.Limit
 	// Some clients repeat their flows. The drain under way answers a repeat of itself.

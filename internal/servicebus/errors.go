@@ -54,6 +54,9 @@ var brokerErrors = []struct {
 var statuses = map[codec.Symbol]int32{
 	argumentError:              http.StatusBadRequest,
 	entityDisabled:             http.StatusBadRequest,
+	amqp.UnknownTransaction:    http.StatusBadRequest,
+	amqp.TransactionRollback:   http.StatusBadRequest,
+	amqp.TransactionTimeout:    http.StatusBadRequest,
 	amqp.DecodeError:           http.StatusBadRequest,
 	amqp.InvalidField:          http.StatusBadRequest,
 	amqp.NotAllowed:            http.StatusBadRequest,
@@ -129,7 +132,6 @@ func rejection(err error, path string) amqp.State {
 }
 
 var (
-	errTransactions = errNotImplemented("A transaction")
 	errNeedsSession = amqp.Errorf(amqp.NotAllowed,
 		"It is not possible for an entity that requires sessions to create a non-sessionful message receiver.")
 	errHasNoSessions = amqp.Errorf(amqp.NotAllowed,

@@ -7,8 +7,8 @@
 // reports what has left. Only a wait for a session and a management request get
 // a goroutine each.
 //
-// Locks are taken in one order: a link's, then the connection's own, then the
-// engine's. None is held while waiting.
+// Locks are taken in one order: the idle watch's, a link's, the connection's
+// others, then the engine's. None is held while waiting.
 package servicebus
 
 import (
@@ -54,7 +54,9 @@ func New(options Options) *Front {
 var engineConfig = amqp.Config{
 	ContainerID: "peeklock",
 	Mechanisms:  []codec.Symbol{"MSSBCBS", saslPlain, "ANONYMOUS"},
-	Trusted:     amqp.Limits{InputBytes: 128 << 20}, // a queue may allow messages of 100 MB
+
+	// Room for two of the largest messages each way. One that goes out may be held twice over.
+	Trusted: amqp.Limits{InputBytes: 256 << 20, OutputBytes: 512 << 20},
 }
 
 // ServeConn serves a socket on which nothing has been read, and closes it. It
@@ -68,7 +70,9 @@ func (f *Front) ServeConn(ctx context.Context, socket net.Conn) {
 	})
 	defer stop()
 
+	c.idle.start(c.engine)
 	err := c.engine.Serve(c)
+	c.idle.stop()
 	c.access.close()
 	c.work.Wait()
 

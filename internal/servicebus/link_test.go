@@ -55,13 +55,9 @@ func TestWhatIsNotServedIsRefusedByName(t *testing.T) {
 			{to("$management"), amqp.NotImplemented, "$management"},
 			{to(strings.Repeat("q", 3000)), amqp.InvalidField, "over the limit"},
 			{with(from(""), func(a *amqp.Attach) { a.Source = nil }), amqp.NotImplemented, "without an entity's address"},
-			{with(to(""), func(a *amqp.Attach) { a.Target.Coordinator = true }), amqp.NotImplemented, "transaction"},
 			{with(from(""), func(a *amqp.Attach) { a.Source.Dynamic = true }), amqp.NotImplemented, "dynamic"},
 			{with(from("q"), func(a *amqp.Attach) { a.Source.DistributionMode = "copy" }), amqp.NotImplemented, "Browsing"},
 			{with(from("q"), func(a *amqp.Attach) { a.Source.Filter = pairs(codec.Symbol("selector"), "x > 1") }), amqp.NotImplemented, "selector"},
-			{with(to("q"), func(a *amqp.Attach) {
-				a.Properties = pairs(codec.Symbol("com.microsoft:transfer-destination-address"), "s")
-			}), amqp.NotImplemented, "send-via"},
 			{fromSession(codec.Described{Descriptor: uint64(0x137000000E), Value: codec.List{"A"}}), amqp.NotImplemented, "non-exclusive"},
 			{fromSession(int32(1)), argumentError, "session filter"},
 			{fromSession(strings.Repeat("A", 129)), amqp.NotAllowed, "at most 128"},
@@ -133,7 +129,7 @@ func TestTransfersThatCannotBeTaken(t *testing.T) {
 			{amqp.Transfer{}, nil, amqp.DecodeError, "no sections"},
 			{amqp.Transfer{}, data("no session"), amqp.NotAllowed, "SessionID"},
 			{amqp.Transfer{MessageFormat: 7}, good, amqp.NotImplemented, "format 0x7"},
-			{amqp.Transfer{State: amqp.State{TxnID: []byte{1}}}, good, amqp.NotImplemented, "transaction"},
+			{amqp.Transfer{State: amqp.State{TxnID: []byte{1}}}, good, amqp.UnknownTransaction, "not declared"},
 			{amqp.Transfer{MessageFormat: batchFormat}, batch(good, []byte("junk")), amqp.DecodeError, "Message 2 of the batch"},
 			{amqp.Transfer{MessageFormat: batchFormat}, batch(good, data("no session")), amqp.NotAllowed, "message 2 of 2"},
 			{amqp.Transfer{MessageFormat: batchFormat}, section(codec.SectionValue, "a"), amqp.DecodeError, "data sections"},

@@ -28,16 +28,37 @@ const maxManagementRequest = largestMessage + maxBatchSize
 type operation struct {
 	*request
 	ctx   context.Context
-	queue *actors.Queue
+	queue entity
 	args  *arguments
 }
 
 // errNoContent is how an operation says that it succeeded and found nothing.
 var errNoContent = errors.New("no content")
 
-// serveManagement has a goroutine of its own.
-func (c *connection) serveManagement(q *request) {
-	body, err := c.manage(q)
+// startManagement runs on the reader, and gives the request a goroutine of its own.
+func (c *connection) startManagement(q *request, txnID []byte) {
+	c.idle.touch(q.property("associated-link-name"))
+	known, err := operationOf(q.property("operation"), txnID != nil)
+	switch {
+	case err != nil:
+		c.transactions.failPart(txnID, err, q.node.entity)
+	case txnID != nil && known.inTransaction == joins:
+		q.txn, err = c.transactions.enlist(txnID)
+	}
+	if err != nil {
+		q.answer(nil, err)
+		return
+	}
+	c.spawn(func() {
+		body, err := c.manage(q, known)
+		if q.txn != nil {
+			q.txn.done(err, q.node.entity)
+		}
+		q.answer(body, err)
+	})
+}
+
+func (q *request) answer(body codec.Map, err error) {
 	switch {
 	case err == nil:
 		q.reply(status(http.StatusOK, "OK"), body)
@@ -53,22 +74,14 @@ func status(code int32, description string) codec.Map {
 	return codec.Map{{Key: "statusCode", Value: code}, {Key: "statusDescription", Value: description}}
 }
 
-func (c *connection) manage(q *request) (codec.Map, error) {
-	name := q.property("operation")
-	known, ok := operations[name]
-	if !ok {
-		return nil, errNotImplemented("The management operation %.100q", name)
-	}
-	if err := c.access.check(claim{q.node.path, known.right}); err != nil {
-		return nil, err
-	}
-	entity, err := q.node.find(c.namespace)
+func (c *connection) manage(q *request, known operationKind) (codec.Map, error) {
+	entity, err := c.reach(q.node, claim{q.node.path, known.right})
 	if err != nil {
 		return nil, err
 	}
 	values, ok := q.body.(codec.Map)
 	if !ok {
-		return nil, errArgument("The body of %s must be a map.", name)
+		return nil, errArgument("The body of %s must be a map.", q.property("operation"))
 	}
 	// The Go SDK mostly leaves the prefix out.
 	wait := milliseconds(q.properties, "com.microsoft:server-timeout", milliseconds(q.properties, "server-timeout", 0))
@@ -77,7 +90,7 @@ func (c *connection) manage(q *request) (codec.Map, error) {
 	}
 	ctx, cancel := context.WithTimeout(c.engine.Context(), wait)
 	defer cancel()
-	return known.run(&operation{request: q, ctx: ctx, queue: entity.Queue, args: &arguments{values: values}})
+	return known.run(&operation{request: q, ctx: ctx, queue: entity, args: &arguments{values: values}})
 }
 
 var errNoRoom = amqp.Errorf(timedOut, "The operation did not start within the allotted timeout, and changed nothing. Retry it.")
@@ -87,7 +100,7 @@ func (o *operation) call(cmd command.Command) (*command.Reply, error) {
 	if o.args.err != nil {
 		return nil, o.args.err
 	}
-	reply, err := call(o.ctx, actors.PortOf(o.queue), cmd)
+	reply, err := call(o.ctx, actors.PortOf(o.queue.Queue), cmd)
 	if errors.Is(err, command.ErrCanceled) {
 		err = errNoRoom
 	}
@@ -97,7 +110,7 @@ func (o *operation) call(cmd command.Command) (*command.Reply, error) {
 // fetch is call for a command whose reply may hold that many messages or states.
 // It waits until the connection has room for them.
 func (o *operation) fetch(cmd command.Command, items int) (*command.Reply, error) {
-	room := min(int64(max(items, 1))*int64(maxMessageSize(o.queue)), replyRoom/2)
+	room := min(int64(max(items, 1))*int64(maxMessageSize(o.queue.Queue)), replyRoom/2)
 	if o.conn.replyRoom.Acquire(o.ctx, room) != nil {
 		return nil, errNoRoom
 	}
@@ -126,22 +139,46 @@ func (o *operation) session() (broker.SessionLock, error) {
 	return lock, broker.ErrSessionLockLost
 }
 
-var operations = map[string]struct {
-	right auth.Rights
-	run   func(*operation) (codec.Map, error)
-}{
-	"com.microsoft:schedule-message":           {auth.Send, (*operation).schedule},
-	"com.microsoft:cancel-scheduled-message":   {auth.Send, (*operation).cancelScheduled},
-	"com.microsoft:peek-message":               {auth.Listen, (*operation).peek},
-	"com.microsoft:receive-by-sequence-number": {auth.Listen, (*operation).receiveDeferred},
-	"com.microsoft:update-disposition":         {auth.Listen, (*operation).updateDisposition},
-	"com.microsoft:renew-lock":                 {auth.Listen, (*operation).renewLock},
-	"com.microsoft:renew-session-lock":         {auth.Listen, (*operation).renewSessionLock},
-	"com.microsoft:get-session-state":          {auth.Listen, (*operation).getSessionState},
-	"com.microsoft:set-session-state":          {auth.Listen, (*operation).setSessionState},
-	"com.microsoft:get-message-sessions":       {auth.Listen, (*operation).listSessions},
-	"com.microsoft:batch-delete-messages":      {auth.Listen, (*operation).deleteMessages},
-	"com.microsoft:add-rule":                   {auth.Listen, (*operation).addRule},
-	"com.microsoft:remove-rule":                {auth.Listen, (*operation).removeRule},
-	"com.microsoft:enumerate-rules":            {auth.Listen, (*operation).listRules},
+type operationKind struct {
+	right         auth.Rights
+	inTransaction transactionRole
+	run           func(*operation) (codec.Map, error)
+}
+
+// transactionRole is what becomes of a request that is part of a transaction.
+// .NET marks every request so that is made within a TransactionScope.
+type transactionRole uint8
+
+const (
+	joins   transactionRole = iota // it takes effect at the commit
+	atOnce                         // it receives, reads or renews, which no rollback undoes
+	refused                        // it would make a change that a rollback could not undo
+)
+
+func operationOf(name string, inTransaction bool) (operationKind, error) {
+	known, ok := operations[name]
+	switch {
+	case !ok:
+		return known, errNotImplemented("The management operation %.100q", name)
+	case inTransaction && known.inTransaction == refused:
+		return known, errNotImplemented("The operation %q within a transaction", name)
+	}
+	return known, nil
+}
+
+var operations = map[string]operationKind{
+	"com.microsoft:schedule-message":           {auth.Send, joins, (*operation).schedule},
+	"com.microsoft:cancel-scheduled-message":   {auth.Send, joins, (*operation).cancelScheduled},
+	"com.microsoft:peek-message":               {auth.Listen, atOnce, (*operation).peek},
+	"com.microsoft:receive-by-sequence-number": {auth.Listen, atOnce, (*operation).receiveDeferred},
+	"com.microsoft:update-disposition":         {auth.Listen, joins, (*operation).updateDisposition},
+	"com.microsoft:renew-lock":                 {auth.Listen, atOnce, (*operation).renewLock},
+	"com.microsoft:renew-session-lock":         {auth.Listen, atOnce, (*operation).renewSessionLock},
+	"com.microsoft:get-session-state":          {auth.Listen, atOnce, (*operation).getSessionState},
+	"com.microsoft:set-session-state":          {auth.Listen, refused, (*operation).setSessionState},
+	"com.microsoft:get-message-sessions":       {auth.Listen, atOnce, (*operation).listSessions},
+	"com.microsoft:batch-delete-messages":      {auth.Listen, refused, (*operation).deleteMessages},
+	"com.microsoft:add-rule":                   {auth.Listen, refused, (*operation).addRule},
+	"com.microsoft:remove-rule":                {auth.Listen, refused, (*operation).removeRule},
+	"com.microsoft:enumerate-rules":            {auth.Listen, atOnce, (*operation).listRules},
 }

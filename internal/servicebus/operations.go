@@ -28,7 +28,7 @@ func (o *operation) schedule() (codec.Map, error) {
 			return nil, errUndecodable(fmt.Sprintf("Message %d of the request", i+1), err)
 		}
 	}
-	reply, err := o.call(&command.Send{Envelopes: envelopes})
+	reply, err := o.send(envelopes)
 	if err != nil {
 		return nil, err
 	}
@@ -39,9 +39,38 @@ func (o *operation) schedule() (codec.Map, error) {
 	return codec.Map{{Key: "sequence-numbers", Value: codec.ArrayOf(numbers...)}}, nil
 }
 
+// send replies with a receipt for each message. A transaction's messages are
+// promised their numbers, since the client hears of those before it commits.
+func (o *operation) send(envelopes []payload.Envelope) (*command.Reply, error) {
+	if o.txn == nil {
+		return o.call(&command.Send{Envelopes: envelopes})
+	}
+	if err := cmp.Or(o.queue.checkSendable(), broker.CheckEnvelopes(o.queue.Config(), envelopes)); err != nil {
+		return nil, err
+	}
+	reply, err := o.call(&command.Reserve{Count: len(envelopes)})
+	if err != nil {
+		return nil, err
+	}
+	for i, receipt := range reply.Receipts {
+		envelopes[i].Reserved = int64(receipt.SequenceNumber)
+	}
+	return reply, o.txn.send(o.queue.Queue, nil, envelopes)
+}
+
 func (o *operation) cancelScheduled() (codec.Map, error) {
-	_, err := o.call(&command.CancelScheduled{Numbers: required(o.args, "sequence-numbers", sequenceNumbers)})
-	return nil, err
+	numbers := required(o.args, "sequence-numbers", sequenceNumbers)
+	if o.txn == nil {
+		_, err := o.call(&command.CancelScheduled{Numbers: numbers})
+		return nil, err
+	}
+	if err := o.queue.checkDestination(); err != nil {
+		return nil, err
+	}
+	if _, err := o.call(&command.Transact{Cancels: numbers, DryRun: true}); err != nil {
+		return nil, err
+	}
+	return nil, o.txn.cancel(o.queue.root, numbers)
 }
 
 func (o *operation) peek() (codec.Map, error) {
@@ -93,7 +122,7 @@ func (o *operation) receiveDeferred() (codec.Map, error) {
 			tokens = append(tokens, d.LockToken)
 		}
 	}
-	o.undo = func() { o.conn.release(actors.PortOf(o.queue), tokens) }
+	o.undo = func() { o.conn.release(actors.PortOf(o.queue.Queue), tokens) }
 	return o.messages(reply.Deliveries, false)
 }
 
@@ -150,11 +179,26 @@ func (o *operation) updateDisposition() (codec.Map, error) {
 			return nil, err
 		}
 	}
+	if o.txn != nil {
+		return nil, o.settleInTransaction(settleAll(tokens, s).Settlements)
+	}
 	reply, err := o.call(settleAll(tokens, s))
 	if err != nil {
 		return nil, err
 	}
 	return nil, cmp.Or(reply.Errs...)
+}
+
+func (o *operation) settleInTransaction(settlements []command.Settlement) error {
+	parts := make([]command.PlacedSettlement, len(settlements))
+	for i, s := range settlements {
+		parts[i] = command.PlacedSettlement{Place: actors.PortOf(o.queue.Queue).Place(), Settlement: s}
+	}
+	_, err := o.call(&command.Transact{Settlements: parts, DryRun: true})
+	for i := 0; err == nil && i < len(parts); i++ {
+		err = o.txn.settle(o.queue.root, parts[i], nil)
+	}
+	return err
 }
 
 func (o *operation) renewLock() (codec.Map, error) {

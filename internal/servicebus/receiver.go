@@ -3,6 +3,7 @@ package servicebus
 import (
 	"context"
 	"sync"
+	"sync/atomic"
 
 	"github.com/peeklock/peeklock/actors"
 	"github.com/peeklock/peeklock/broker"
@@ -18,13 +19,15 @@ import (
 type receiver struct {
 	conn     *connection
 	link     *amqp.Link
-	queue    string // its name
+	queue    string        // its name
+	root     *actors.Queue // see entity
 	port     command.Port
 	mode     broker.ReceiveMode
 	stopWait context.CancelFunc // ends the wait for a session, if there is one
 	unwatch  func() bool        // stops watching for the connection's closing
 
 	batch settlementBatch // the reader's alone
+	used  atomic.Bool     // see idler
 
 	mu       sync.Mutex
 	stream   command.ID          // zero until it has started
@@ -47,7 +50,10 @@ func (c *connection) attachReceiver(l *amqp.Link, queue entity) error {
 	case wanted != nil && !requiresSession:
 		return errHasNoSessions
 	}
-	r := &receiver{conn: c, link: l, queue: queue.Name(), port: actors.PortOf(queue.Queue)}
+	if err := c.joinCrossEntity(l, queue); err != nil {
+		return err
+	}
+	r := &receiver{conn: c, link: l, queue: queue.Name(), root: queue.root, port: actors.PortOf(queue.Queue)}
 	if l.Request.SenderSettleMode == amqp.SendSettled {
 		r.mode = broker.ReceiveAndDelete
 	}
@@ -123,6 +129,7 @@ func (r *receiver) deliver(deliveries []broker.Delivery) {
 	if len(deliveries) == 0 {
 		return
 	}
+	r.used.Store(true)
 	encoder := newEncoder(r.conn.lead())
 	defer encoder.free()
 	var unsent []broker.LockToken

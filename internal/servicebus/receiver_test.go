@@ -50,7 +50,7 @@ func TestSettlementsThatFail(t *testing.T) {
 		c := w.login()
 		c.Credit(c.attach(from("q")), 0, 3, false)
 		a, b, late := c.next(), c.next(), c.next()
-		w.wantError(c.settle(a, amqp.State{Kind: amqp.Accepted, TxnID: []byte{1}}).Error, amqp.NotImplemented, "transaction")
+		w.wantError(c.settle(a, amqp.State{Kind: amqp.Accepted, TxnID: []byte{1}}).Error, amqp.UnknownTransaction, "not declared")
 		w.wantError(c.settle(b, amqp.State{Kind: amqp.Modified, Annotations: pairs("DeadLetterReason", int32(1))}).Error, argumentError, "must be a string")
 		w.equal(w.stats(w.q).Locked, 3)
 		w.clock.Advance(time.Minute)

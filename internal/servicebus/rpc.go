@@ -51,6 +51,7 @@ type request struct {
 	properties codec.Map
 	body       any
 	replies    *replyLink
+	txn        *transaction // nil unless it is part of one
 
 	room, replyRoom int64  // what it holds of the connection's
 	undo            func() // if not nil, called when the reply cannot be sent
@@ -59,19 +60,20 @@ type request struct {
 // take runs on the reader.
 func (l *requestLink) take(m amqp.Message) {
 	q, err := l.open(m)
-	answerTransfer(l.link, m.ID, m.Settled, err)
+	answerTransfer(l.link, receiptFor(m), err)
 	switch {
 	case err != nil:
 		l.link.Grant(1)
+		l.conn.transactions.failPart(m.TxnID, err, l.node.entity)
 	case l.node.kind == cbsNode:
 		l.conn.serveCBS(q)
 	default:
-		l.conn.spawn(func() { l.conn.serveManagement(q) })
+		l.conn.startManagement(q, m.TxnID)
 	}
 }
 
 func (l *requestLink) open(m amqp.Message) (*request, error) {
-	if err := checkTransfer(m, l.maxSize); err != nil {
+	if err := checkSize(m, l.maxSize); err != nil {
 		return nil, err
 	}
 	sections, err := codec.SplitMessage(m.Payload)
@@ -90,16 +92,22 @@ func (l *requestLink) open(m amqp.Message) (*request, error) {
 	if q.properties, err = codec.DecodeMap(sections.ApplicationProperties); err != nil {
 		return nil, errUndecodable("The request", err)
 	}
-	for kind, content := range sections.BodySections() {
-		if kind == codec.SectionValue {
-			body := codec.NewReader(content)
-			q.body = body.Value()
-		}
-	}
+	q.body = valueOf(sections)
 	if !l.conn.requestRoom.TryAcquire(q.room) {
 		return nil, amqp.Errorf(serverBusy, "The connection has too many requests under way. Read their replies, then retry.")
 	}
 	return q, nil
+}
+
+// valueOf returns a body that is an AMQP value, or else nil.
+func valueOf(sections codec.Sections) any {
+	for kind, content := range sections.BodySections() {
+		if kind == codec.SectionValue {
+			body := codec.NewReader(content)
+			return body.Value()
+		}
+	}
+	return nil
 }
 
 // findReplyLink picks among the connection's receivers on the node. Most SDKs

@@ -11,6 +11,7 @@ import (
 	"github.com/peeklock/peeklock/broker"
 	"github.com/peeklock/peeklock/internal/amqp"
 	"github.com/peeklock/peeklock/internal/amqp/codec"
+	"github.com/peeklock/peeklock/internal/auth"
 	"github.com/peeklock/peeklock/internal/command"
 	"github.com/peeklock/peeklock/internal/payload"
 )
@@ -26,6 +27,9 @@ const (
 
 	// largestMessage is the most that any entity can be set to allow.
 	largestMessage = 100 << 20
+
+	// destinationKey makes a link send through its target to another entity (send-via).
+	destinationKey codec.Symbol = "com.microsoft:transfer-destination-address"
 )
 
 // sender is a link on which the client sends to a queue. Transfers are
@@ -33,13 +37,16 @@ const (
 type sender struct {
 	conn    *connection
 	link    *amqp.Link
-	port    command.Port
+	to      entity
+	via     *actors.Queue // nil unless it sends through another entity
+	port    command.Port  // of via if there is one
 	maxSize uint64
+	used    atomic.Bool // see idler
 
 	// A link that outlives its entity, or the size limit that the client was told,
 	// is detached so that the client attaches again. That waits for the transfers
 	// under way, which would otherwise be sent twice.
-	unwatch     func() bool
+	unwatch     []func() bool
 	outdated    atomic.Bool
 	unconfirmed atomic.Int64
 }
@@ -48,20 +55,55 @@ func maxMessageSize(queue *actors.Queue) uint64 {
 	return uint64(queue.Config().MaxMessageSizeInKilobytes) << 10
 }
 
-func (c *connection) attachSender(l *amqp.Link, target entity) error {
-	if err := target.checkSendable(); err != nil {
+// attachViaSender returns what the link needs on its destination.
+func (c *connection) attachViaSender(l *amqp.Link, via entity, destination any) (claim, error) {
+	address, _ := codec.Text(destination)
+	n, err := parseAddress(address)
+	if err != nil || n.kind != entityNode {
+		return claim{}, errArgument("The link's '%s' must be the address of a queue or a topic.", destinationKey)
+	}
+	need := claim{n.path, auth.Send}
+	to, err := c.reach(n, need)
+	if err == nil {
+		err = to.checkDestination() // if it is disabled, its messages go to the transfer dead-letter queue
+	}
+	if err != nil {
+		return need, translate(err, address)
+	}
+	return need, c.attachSender(l, via, to, codec.Map{{Key: destinationKey, Value: destination}})
+}
+
+// attachSender accepts a link to target, whose messages are for the entity to.
+func (c *connection) attachSender(l *amqp.Link, target, to entity, properties codec.Map) error {
+	err := target.checkSendable()
+	if err == nil {
+		err = c.joinCrossEntity(l, target)
+	}
+	if err != nil {
 		return err
 	}
-	terms := actors.TermsOf(target.Queue) // before the limit is read
-	s := &sender{conn: c, link: l, port: actors.PortOf(target.Queue), maxSize: maxMessageSize(target.Queue)}
-	l.Value, s.unwatch = s, context.AfterFunc(terms, s.outdate)
-	if l.Accept(amqp.Reply{
-		MaxMessageSize: s.maxSize,
-		Properties:     codec.Map{{Key: codec.Symbol("com.microsoft:max-message-batch-size"), Value: min(s.maxSize, maxBatchSize)}},
-	}) == nil {
+	s := &sender{conn: c, link: l, to: to, port: actors.PortOf(target.Queue)}
+	s.watch(to.Queue) // before its limit is read
+	if !sameEntity(target.Queue, to.Queue) {
+		s.via = target.Queue
+		s.watch(s.via)
+	}
+	s.maxSize, l.Value = maxMessageSize(to.Queue), s
+	properties = append(properties, codec.Entry{Key: codec.Symbol("com.microsoft:max-message-batch-size"), Value: min(s.maxSize, maxBatchSize)})
+	if l.Accept(amqp.Reply{MaxMessageSize: s.maxSize, Properties: properties}) == nil {
 		l.Grant(senderCredit)
 	}
 	return nil
+}
+
+func (s *sender) watch(q *actors.Queue) {
+	s.unwatch = append(s.unwatch, context.AfterFunc(actors.TermsOf(q), s.outdate))
+}
+
+func (s *sender) end() {
+	for _, stop := range s.unwatch {
+		stop()
+	}
 }
 
 func (s *sender) outdate() {
@@ -71,48 +113,80 @@ func (s *sender) outdate() {
 }
 
 func (s *sender) send(m amqp.Message) {
-	id, settled := m.ID, m.Settled
-	if s.outdated.Load() && !settled {
+	r := receiptFor(m)
+	if s.outdated.Load() && !r.settled && r.txnID == nil {
 		return // the client sends it again on its next link
 	}
+	s.used.Store(true)
 	s.unconfirmed.Add(1)
+	if r.txnID != nil {
+		s.confirm(r, s.sendInTransaction(m))
+		return
+	}
 	envelopes, err := s.open(m)
+	cmd := &command.Send{Envelopes: envelopes}
+	if err == nil && s.via != nil {
+		cmd.To, err = s.to.Name(), broker.CheckEnvelopes(s.to.Config(), envelopes)
+	}
 	if err == nil {
-		_, err = s.port.Submit(s.conn.engine.Context(), &command.Send{Envelopes: envelopes}, func(r *command.Reply) {
-			s.confirm(id, settled, r.Err)
-		})
+		_, err = s.port.Submit(s.conn.engine.Context(), cmd, func(reply *command.Reply) { s.confirm(r, reply.Err) })
 	}
 	if err != nil {
-		s.confirm(id, settled, err)
+		s.confirm(r, err)
 	}
 }
 
-func (s *sender) confirm(id amqp.DeliveryID, settled bool, err error) {
-	answerTransfer(s.link, id, settled, err)
+func (s *sender) sendInTransaction(m amqp.Message) error {
+	t, err := s.conn.transactions.enlist(m.TxnID)
+	if err != nil {
+		return err
+	}
+	envelopes, err := s.open(m)
+	if err == nil && s.via == nil {
+		err = s.to.checkSendable()
+	}
+	if err == nil {
+		err = broker.CheckEnvelopes(s.to.Config(), envelopes)
+	}
+	if err == nil {
+		err = t.send(s.to.Queue, s.via, envelopes)
+	}
+	t.done(err, s.link.Address())
+	return err
+}
+
+func (s *sender) confirm(r receipt, err error) {
+	answerTransfer(s.link, r, err)
 	if s.unconfirmed.Add(-1); s.outdated.Load() || errors.Is(err, broker.ErrEntityNotFound) {
 		s.outdate()
 	}
 	s.link.Grant(1)
 }
 
+// receipt is what it takes to answer a transfer.
+type receipt struct {
+	id      amqp.DeliveryID
+	settled bool
+	txnID   []byte
+}
+
+func receiptFor(m amqp.Message) receipt { return receipt{m.ID, m.Settled, m.TxnID} }
+
 // answerTransfer accepts or rejects a transfer. One that came settled can be
 // refused only by ending its link, which is better than dropping it in silence.
-func answerTransfer(l *amqp.Link, id amqp.DeliveryID, settled bool, err error) {
+func answerTransfer(l *amqp.Link, r receipt, err error) {
 	switch {
-	case err != nil && settled:
+	case err != nil && r.settled:
 		l.Detach(detachment(err, l.Address()))
 	case err != nil:
-		l.Settle(id, rejection(err, l.Address()))
-	case !settled:
-		l.Settle(id, amqp.State{Kind: amqp.Accepted})
+		l.Settle(r.id, rejection(err, l.Address()))
+	case !r.settled:
+		l.Settle(r.id, amqp.State{Kind: amqp.Accepted, TxnID: r.txnID})
 	}
 }
 
-func checkTransfer(m amqp.Message, maxSize uint64) error {
-	switch {
-	case m.TxnID != nil:
-		return errTransactions
-	case m.Oversized:
+func checkSize(m amqp.Message, maxSize uint64) error {
+	if m.Oversized {
 		return amqp.Errorf(amqp.MessageSizeExceeded,
 			"The received message (delivery-id:%d, size:%d bytes) exceeds the limit (%d bytes) currently allowed on the link.", m.ID, m.Size, maxSize)
 	}
@@ -121,7 +195,7 @@ func checkTransfer(m amqp.Message, maxSize uint64) error {
 
 // open returns the messages in a transfer.
 func (s *sender) open(m amqp.Message) ([]payload.Envelope, error) {
-	if err := checkTransfer(m, s.maxSize); err != nil {
+	if err := checkSize(m, s.maxSize); err != nil {
 		return nil, err
 	}
 	switch m.Format {

@@ -29,14 +29,14 @@ type settlementAnswer struct {
 
 // settle runs on the reader.
 func (r *receiver) settle(s amqp.Settlement) {
+	r.used.Store(true)
+	if s.State.TxnID != nil {
+		r.settleInTransaction(s)
+		return
+	}
 	settlement, err := settlementOf(&s.State)
 	if err != nil {
-		if s.Settled {
-			r.link.Detach(detachment(err, r.queue)) // the only way left to say so
-			r.end(false)
-		} else {
-			r.link.Settle(s.ID, rejection(err, r.queue))
-		}
+		r.refuse(s.ID, s.Settled, err)
 		return
 	}
 	if settlement.Outcome == broker.Release {
@@ -51,6 +51,52 @@ func (r *receiver) settle(s amqp.Settlement) {
 	if len(b.settlements) == maxSettlementBatch {
 		r.conn.postSettlements()
 	}
+}
+
+func (r *receiver) refuse(id amqp.DeliveryID, settled bool, err error) {
+	if settled {
+		dismiss(r.link, detachment(err, r.queue)) // the only way left to say so
+	} else {
+		r.link.Settle(id, rejection(err, r.queue))
+	}
+}
+
+// settleInTransaction leaves the delivery unsettled until the commit, so that it
+// can have another outcome after a rollback. A failure is a bare rejection: Java
+// takes any transactional state for success.
+func (r *receiver) settleInTransaction(s amqp.Settlement) {
+	answer := amqp.State{Kind: s.State.Kind, UndeliverableHere: s.State.UndeliverableHere, TxnID: s.State.TxnID}
+	id, settled := s.ID, s.Settled
+	t, err := r.conn.transactions.enlist(answer.TxnID)
+	if err != nil {
+		r.refuse(id, settled, err)
+		return
+	}
+	part := command.PlacedSettlement{Place: r.port.Place(), Settlement: command.Settlement{Token: guidOrder(s.Tag)}}
+	var onCommit func()
+	if !settled {
+		onCommit = func() { r.link.Settle(id, answer) }
+	}
+	if part.Settlement.Settlement, err = settlementOf(&s.State); err == nil {
+		err = t.settle(r.root, part, onCommit)
+	}
+	if t.done(err, r.queue); err != nil {
+		r.refuse(id, settled, err)
+		return
+	}
+	r.conn.postSettlements()
+	r.conn.post(r.port, &command.Transact{Settlements: []command.PlacedSettlement{part}, DryRun: true}, func(reply *command.Reply) {
+		if reply.Err != nil {
+			t.fail(rolledBack(reply.Err, r.queue))
+		}
+		switch {
+		case settled:
+		case reply.Err != nil:
+			r.link.Settle(id, rejection(reply.Err, r.queue))
+		default:
+			r.link.Acknowledge(id, answer)
+		}
+	})
 }
 
 // postSettlements runs on the reader.
@@ -100,8 +146,6 @@ func settleAll(tokens []broker.LockToken, s broker.Settlement) *command.Settle {
 // delivery-failed, which SDKs set differently for the same abandon.
 func settlementOf(state *amqp.State) (s broker.Settlement, err error) {
 	switch {
-	case state.TxnID != nil:
-		err = errTransactions
 	case state.Kind == amqp.Accepted:
 		s.Outcome = broker.Complete
 	case state.Kind == amqp.Released:

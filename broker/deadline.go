@@ -89,7 +89,7 @@ func (e *entity) act() bool {
 	}
 	for e.alarms.Len() > 0 && e.alarms.Min().at <= e.now {
 		a := e.alarms.Min()
-		if e.mustPublishBefore(a.queue) {
+		if e.mustPublishBefore(a) {
 			break
 		}
 		if a.queue.actOnEarliest(a.at) {

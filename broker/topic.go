@@ -130,17 +130,23 @@ func (f *family) takeCopy(original *message, e *payload.Envelope, c filter.Copy)
 	}
 	q.enter(&m)
 	q.store(&m)
+	if q.forwarding() {
+		q.wakeBy(m.enqueued) // not now: after a jump of the clock, its expiry would come first
+	}
 }
 
 // mustPublishBefore says whether messages that have come due must reach their
-// subscriptions before q's next deadline is acted on. Only more of their own
-// kind may go first, so that many bodies are read together.
-func (e *entity) mustPublishBefore(q *Queue) bool {
+// subscriptions before an alarm is acted on. More of their own kind may go first,
+// so that many bodies are read together, and so may what fell due between them.
+func (e *entity) mustPublishBefore(a *alarm) bool {
 	if e.topic == nil {
 		return false
 	}
+	if next := e.topic.publishing; len(next) > 0 {
+		return a.queue.isTopic() || a.at >= e.root.main.mustGet(next[0].seq).enqueued
+	}
 	due := e.root.main.counts.Active
-	return len(e.topic.publishing) > 0 || due >= maxPublishCount || due > 0 && !q.isTopic()
+	return due >= maxPublishCount || due > 0 && !a.queue.isTopic()
 }
 
 // publish takes one step toward fanning out what has come due, and reports whether it could.

@@ -5,7 +5,9 @@ import (
 	"errors"
 	"flag"
 	"fmt"
+	"io"
 	"io/fs"
+	"math/bits"
 	"os"
 	"path/filepath"
 	"regexp"
@@ -20,38 +22,47 @@ import (
 	"github.com/peeklock/peeklock/internal/storage"
 )
 
-// To add a fixture for a new kind of record, have writeFixture store one, and run
+// To add a fixture for a new kind of record, give it an entry in fixtures, with
+// a function that stores such a record and one that checks it. Then run
 //
-//	go test ./store/pebblestore -run TestWriteFixture -write-fixture v1-topics
-//
-// Then give the new folder a check in fixtures, and name it in newestFixture.
+//	go test ./store/pebblestore -run TestWriteFixture -write-fixture NAME
 var fixtureToWrite = flag.String("write-fixture", "", "the `name` of a new folder in testdata for TestWriteFixture to fill")
 
-const newestFixture = "v1"
-
-// Without the flag, this shows that today's code still writes what the newest fixture holds.
+// Without the flag, this shows that today's code still writes what each fixture holds.
 func TestWriteFixture(t *testing.T) {
 	if *fixtureToWrite != "" {
 		noError(t, writeFixture(t, filepath.Join("testdata", *fixtureToWrite)))
 		return
 	}
-	fixture := filepath.Join(t.TempDir(), "fixture")
-	noError(t, writeFixture(t, fixture))
-	checkFixture(t, fixture, fixtures[newestFixture])
-	if err := writeFixture(t, fixture); !errors.Is(err, fs.ErrExist) {
-		t.Errorf("writing over a fixture gave %v", err)
+	for name, f := range fixtures {
+		t.Run(name, func(t *testing.T) {
+			fixture := filepath.Join(t.TempDir(), name)
+			noError(t, writeFixture(t, fixture))
+			checkFixture(t, fixture, f.check)
+			if err := writeFixture(t, fixture); !errors.Is(err, fs.ErrExist) {
+				t.Errorf("writing over a fixture gave %v", err)
+			}
+		})
 	}
 }
 
-// writeFixture takes two lives, so that the folder has both a table and a log.
 func writeFixture(t *testing.T, fixture string) error {
+	f, ok := fixtures[filepath.Base(fixture)]
+	if !ok {
+		return fmt.Errorf("%s has no entry in fixtures: add one first", filepath.Base(fixture))
+	}
 	if err := os.Mkdir(fixture, 0o755); err != nil {
 		return fmt.Errorf("a fixture is never written again, so choose a new name: %w", err)
 	}
 	clock := clockx.NewMock()
 	clock.Advance(time.Date(2025, 1, 1, 12, 0, 0, 0, time.UTC).Sub(clock.Now()))
-	data := filepath.Join(fixture, "data")
+	var backup bytes.Buffer
+	f.write(t, clock, filepath.Join(fixture, "data"), &backup)
+	return os.WriteFile(filepath.Join(fixture, "backup"), backup.Bytes(), 0o644)
+}
 
+// writeV1 takes two lives, so that the folder has both a table and a log.
+func writeV1(t *testing.T, clock *clockx.Mock, data string, backup io.Writer) {
 	t.Run("first life", func(t *testing.T) {
 		s := openStore(t, data)
 		noError(t, inside(t, s).Commit([]storage.Op{journal.FormatOp(), journal.RootKeyOp("a key for the fixture")}))
@@ -69,12 +80,8 @@ func writeFixture(t *testing.T, fixture string) error {
 		writeWaiting(t, queueNamed(t, ns, "orders"))
 		takeAll(t, queueNamed(t, ns, "emptied"))
 		noError(t, ns.DeleteQueue(t.Context(), "deleted"))
-
-		var backup bytes.Buffer
-		noError(t, ns.Backup(&backup))
-		noError(t, os.WriteFile(filepath.Join(fixture, "backup"), backup.Bytes(), 0o644))
+		noError(t, ns.Backup(backup))
 	})
-	return nil
 }
 
 func create(t *testing.T, ns *actors.Namespace, name string, config broker.QueueConfig) *actors.Queue {
@@ -157,6 +164,9 @@ var declarations = map[string]*regexp.Regexp{
 	"entity kind":    regexp.MustCompile(`\bKind\w+\s*= "(.+?)"`),
 	"message state":  regexp.MustCompile(`\w\s+State = (\d+)`),
 	"cause of death": regexp.MustCompile(`\w\s+Cause = (\d+)`),
+	"header flag":    regexp.MustCompile(`\bflag\w+\s*= 1 << (\d+)`),
+	"transfer kind":  regexp.MustCompile(`\w\s+TransferKind = (\d+)`),
+	"counter":        regexp.MustCompile(`\w\s+Sub = 1<<32 - (\d+)`),
 }
 
 func TestFixturesHoldEveryKindOfRecord(t *testing.T) {
@@ -193,13 +203,16 @@ type kinds map[string]bool
 func (k kinds) add(what, which string) { k[fmt.Sprintf("%s %q", what, which)] = true }
 
 func (k kinds) collect(t *testing.T, records storage.Reader) {
-	noError(t, records.Scan(nil, nil, func(key, _ []byte) error {
+	noError(t, records.Scan(nil, nil, func(key, value []byte) error {
 		k.add("key space", string(key[:1]))
 		switch key[0] {
 		case 'm':
 			k.add("meta record", string(key[1:]))
 		case 'e':
 			k.add("record kind", string(key[1+8:][:1])) // after the entity's id
+			if key[1+8] == 'h' {
+				k.addFlags(value[4*8+2*4+2]) // after the numbers, the state and the cause
+			}
 		}
 		return nil
 	}))
@@ -211,6 +224,25 @@ func (k kinds) collect(t *testing.T, records storage.Reader) {
 	}
 }
 
+func (k kinds) addFlags(flags byte) {
+	for ; flags != 0; flags &= flags - 1 {
+		k.add("header flag", fmt.Sprint(bits.TrailingZeros8(flags)))
+	}
+}
+
+func (k kinds) Transfer(t journal.Transfer) error {
+	k.add("transfer kind", fmt.Sprint(uint8(t.Kind)))
+	return nil
+}
+
+// Counter notes those that belong to no queue. They are numbered down from the top.
+func (k kinds) Counter(c journal.Counter) error {
+	if c.Sub >= 1<<31 {
+		k.add("counter", fmt.Sprint(1<<32-int64(c.Sub)))
+	}
+	return nil
+}
+
 func (k kinds) Message(h journal.Header) error {
 	k.add("message state", fmt.Sprint(uint8(h.State)))
 	k.add("cause of death", fmt.Sprint(uint8(h.Cause)))
@@ -219,8 +251,6 @@ func (k kinds) Message(h journal.Header) error {
 
 func (kinds) Subscription(journal.Subscription) error            { return nil }
 func (kinds) Rule(journal.Sub, journal.Rule) error               { return nil }
-func (kinds) Counter(journal.Counter) error                      { return nil }
-func (kinds) Transfer(journal.Transfer) error                    { return nil }
 func (kinds) Mark(journal.EntityID, int64) error                 { return nil }
 func (kinds) Sighting(journal.Sighting) error                    { return nil }
 func (kinds) SessionState(journal.Sub, string, int, int64) error { return nil }

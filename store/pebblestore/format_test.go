@@ -6,6 +6,7 @@ import (
 	"encoding/binary"
 	"errors"
 	"fmt"
+	"io"
 	"log/slog"
 	"maps"
 	"os"
@@ -29,14 +30,18 @@ import (
 // A fixture is a folder in testdata with a data folder and a backup of it, as a
 // release wrote them. It stands for users' data, so it is never written again:
 // if a test here fails, the code is wrong. A new kind of record gets a further
-// fixture, and a check of its own here. See fixture_test.go.
-var fixtures = map[string]func(*testing.T, *store.Store){
-	"v1": checkV1,
+// fixture, and a check of its own. See fixture_test.go.
+var fixtures = map[string]struct {
+	write func(t *testing.T, clock *clockx.Mock, data string, backup io.Writer)
+	check func(*testing.T, *store.Store)
+}{
+	"v1":        {writeV1, checkV1},
+	"v1-topics": {writeV1Topics, checkV1Topics},
 }
 
 func TestFixturesOpen(t *testing.T) {
-	for name, check := range fixtures {
-		t.Run(name, func(t *testing.T) { checkFixture(t, filepath.Join("testdata", name), check) })
+	for name, f := range fixtures {
+		t.Run(name, func(t *testing.T) { checkFixture(t, filepath.Join("testdata", name), f.check) })
 	}
 }
 
@@ -275,7 +280,11 @@ func queueNamed(t *testing.T, ns *actors.Namespace, name string) *actors.Queue {
 	return q
 }
 
-func send(t *testing.T, q *actors.Queue, m broker.Message) broker.Receipt {
+type sender interface {
+	Send(context.Context, broker.Message) (broker.Receipt, error)
+}
+
+func send(t *testing.T, q sender, m broker.Message) broker.Receipt {
 	t.Helper()
 	receipt, err := q.Send(t.Context(), m)
 	noError(t, err)

@@ -1,0 +1,78 @@
+"""Starts and arranges the server under test. ../README.md describes the calls."""
+
+import json
+import subprocess
+import uuid
+from datetime import timedelta
+from http.client import HTTPConnection
+from typing import Any
+from urllib.parse import urlsplit
+
+
+class Host:
+    """Settings are the fields of the Go configuration types, with a timedelta for a duration."""
+
+    def __init__(self, program: str) -> None:
+        self._process = subprocess.Popen([program], stdin=subprocess.PIPE, stdout=subprocess.PIPE)
+        assert self._process.stdout
+        greeting = json.loads(self._process.stdout.readline())
+        self.connection_string: str = greeting["connectionString"]
+        self.address: str = greeting["address"]
+        self._control: str = urlsplit(greeting["control"]).netloc
+        parts = dict(part.split("=", 1) for part in self.connection_string.split(";") if part)
+        self.key_name = parts["SharedAccessKeyName"]
+        self.key = parts["SharedAccessKey"]
+
+    def close(self) -> None:
+        self._process.communicate()  # closes its input, which is the signal to stop
+        if self._process.returncode:
+            raise RuntimeError(f"the host exited with {self._process.returncode}")
+
+    def queue(self, name: str | None = None, **settings: Any) -> str:
+        """Creates a queue with a fresh name, or replaces the settings of the named one."""
+        return self._put("/queue", name, Config=settings)
+
+    def topic(self, name: str | None = None, **settings: Any) -> str:
+        return self._put("/topic", name, Config=settings)
+
+    def subscription(self, topic: str, *rules: dict[str, Any], **settings: Any) -> str:
+        return self._put("/subscription", None, Topic=topic, Rules=rules, Config=settings)
+
+    def delete_queue(self, name: str) -> None:
+        self._call("/delete-queue", Name=name)
+
+    def counts(self, name: str, topic: str = "") -> dict[str, int]:
+        """Says how many messages stand where, leaving out the states that have none."""
+        stats = self._call("/stats", Name=name, Topic=topic)
+        counts = {state: stats[state] for state in ("Active", "Locked", "Deferred", "Scheduled")}
+        counts["DeadLetters"] = sum(stats["DeadLetters"].values())
+        return {state: count for state, count in counts.items() if count}
+
+    def advance(self, by: timedelta) -> None:
+        self._call("/advance", Seconds=by.total_seconds())
+
+    def stop(self) -> None:
+        self._call("/stop")
+
+    def start(self) -> None:
+        self._call("/start")
+
+    def _put(self, path: str, name: str | None, **body: Any) -> str:
+        name = name or uuid.uuid4().hex
+        self._call(path, Name=name, **body)
+        return name
+
+    def _call(self, path: str, **body: Any) -> Any:
+        connection = HTTPConnection(self._control)  # unlike urlopen, never goes through a proxy
+        try:
+            connection.request("POST", path, json.dumps(body, default=_nanoseconds))
+            response = connection.getresponse()
+            if response.status != 200:
+                raise RuntimeError(response.read().decode())
+            return json.load(response)
+        finally:
+            connection.close()
+
+
+def _nanoseconds(duration: timedelta) -> int:
+    return duration // timedelta(microseconds=1) * 1000

@@ -21,6 +21,14 @@
 // never be late. The scripts then run against a namespace that is closed and
 // reopened now and then, which holds the journal and recovery to the same model.
 //
+// # So are those between entities (namespace_test.go)
+//
+// Scripts also run against two queues and a topic with three subscriptions,
+// whose settings, rules and forwards change on the way, and which are deleted,
+// created and restarted. They add transactions, batch delete and session lists.
+// Each call's forwards settle before the next. Auto-delete on idle and partition
+// keys are not in the model.
+//
 // # The promises hold in a storm (storm_test.go)
 //
 // Waves of 300 goroutines send, receive, settle, renew, cancel and vanish on one
@@ -30,6 +38,15 @@
 // completed twice, lost or invented, one that overtook another of its session,
 // or a counted delivery that nobody got. A checker knows only what the callers
 // saw, and objects only if no order of the overlapping calls could explain it.
+//
+// # They hold between entities too (traffic_test.go)
+//
+// Sixty goroutines commit transactions, publish to a topic and feed a chain and
+// a loop of forwards while the clock jumps. In all runs but the first, commits
+// fail, the namespace closes, or a source or target is deleted in mid-flight.
+// A ledger (ledger_test.go) then shows that each send and transaction is whole
+// or absent, and that each message came once and in order to where it should,
+// and nowhere else. A loop must end at the hop limit, and nothing may be left.
 //
 // # Calls act as if one at a time (linearizable_test.go)
 //

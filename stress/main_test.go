@@ -58,6 +58,12 @@ func pick[T any](d dice, choices ...T) T { return choices[d.IntN(len(choices))] 
 // tally counts what a run did, so that it cannot pass by doing nothing.
 type tally map[string]int
 
+func (t tally) count(what string, happened bool) {
+	if happened {
+		t[what]++
+	}
+}
+
 // missing returns those of the names that were never counted.
 func (t tally) missing(names []string) []string {
 	return slices.DeleteFunc(slices.Clone(names), func(name string) bool { return t[name] > 0 })

@@ -33,9 +33,9 @@ func TestCloseAnswersEveryCaller(t *testing.T) {
 }
 
 func TestDeleteQueueAnswersEveryCaller(t *testing.T) {
-	raceShutdowns(t, queueDeleted, func(l *liveQueue) error { return l.namespace.DeleteQueue(context.Background(), liveQueueName) },
+	raceShutdowns(t, model.NoEntity, func(l *liveQueue) error { return l.namespace.DeleteQueue(context.Background(), liveQueueName) },
 		func(t *testing.T, r *recorder, _ model.Config) {
-			if err := r.do(t.Context(), model.Op{Kind: model.Restart}).Err; err != queueDeleted {
+			if err := r.do(t.Context(), model.Op{Kind: model.Restart}).Err; err != model.NoEntity {
 				t.Errorf("after a restart, looking up the deleted queue gave %q", err)
 			}
 		})

@@ -120,35 +120,30 @@ func (s *storm) end() *evidence {
 func (s *storm) weather() tally {
 	history, t := s.history(), tally{"goroutines": s.goroutines}
 	all := leasesOf(history, s.config)
-	count := func(what string, happened bool) {
-		if happened {
-			t[what]++
-		}
-	}
 	scheduled, givenBack := map[string]bool{}, map[model.Token]bool{}
 	for _, e := range history {
 		t.note(e.op, e.result)
 		if settles(e.op) || e.op.Kind == model.CloseSession {
 			givenBack[e.op.Lock], givenBack[e.op.Session] = true, true
 		}
-		count("batch", len(e.delivered()) > 1)
+		t.count("batch", len(e.delivered()) > 1)
 		for _, m := range e.op.Messages {
 			scheduled[m.Body.Text] = m.ScheduledAt > e.clock
 		}
 	}
 	for name, held := range all.byMessage {
-		count("scheduled message arrived", scheduled[name])
+		t.count("scheduled message arrived", scheduled[name])
 		for i, l := range held {
-			count("vanished with a message", l.Lock != "" && !givenBack[l.Lock])
-			count("lock expired and message moved on", l.end == nil && l.session == nil && i+1 < len(held))
+			t.count("vanished with a message", l.Lock != "" && !givenBack[l.Lock])
+			t.count("lock expired and message moved on", l.end == nil && l.session == nil && i+1 < len(held))
 		}
 	}
 	for _, held := range all.bySession {
 		for i, l := range held {
 			accepted, last := l.grant.result.Session != "", i+1 == len(held)
-			count("session changed hands", !last)
-			count("vanished with a session", accepted && !givenBack[l.Lock])
-			count("session expired and changed hands", accepted && l.end == nil && !last)
+			t.count("session changed hands", !last)
+			t.count("vanished with a session", accepted && !givenBack[l.Lock])
+			t.count("session expired and changed hands", accepted && l.end == nil && !last)
 		}
 	}
 	return t

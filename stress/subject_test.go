@@ -11,7 +11,6 @@ import (
 	"github.com/peeklock/peeklock/broker"
 	"github.com/peeklock/peeklock/clockx"
 	"github.com/peeklock/peeklock/internal/storage"
-	"github.com/peeklock/peeklock/store"
 	"github.com/peeklock/peeklock/stress/internal/model"
 )
 
@@ -92,7 +91,7 @@ func receiveUpTo(q *broker.Queue, now time.Time, r broker.Receiver, n int) (deli
 // Any number of goroutines may share it, except to restart it.
 type liveQueue struct {
 	clock     *clockx.Mock
-	store     *store.Store
+	options   actors.Options
 	namespace *actors.Namespace
 	queue     *actors.Queue
 	sessions  sync.Map // model.Token to *actors.Session
@@ -108,13 +107,14 @@ type failer interface {
 
 func openLiveQueue(t failer, config model.Config) *liveQueue {
 	ctx := context.Background()
-	l := &liveQueue{clock: clockx.NewMock(), store: storage.NewHandle(storage.NewMemory())}
+	clock := clockx.NewMock()
+	l := &liveQueue{clock: clock, options: actors.Options{Store: storage.NewHandle(storage.NewMemory()), Clock: clock}}
 	err := l.open(ctx)
 	if err != nil {
 		t.Fatal(err)
 	}
 	t.Cleanup(func() {
-		if err := errors.Join(l.namespace.Close(ctx), l.store.Close()); err != nil {
+		if err := errors.Join(l.namespace.Close(ctx), l.options.Store.Close()); err != nil {
 			t.Fatal(err)
 		}
 	})
@@ -125,18 +125,22 @@ func openLiveQueue(t failer, config model.Config) *liveQueue {
 }
 
 func (l *liveQueue) open(ctx context.Context) error {
-	namespace, err := actors.Open(ctx, actors.Options{Store: l.store, Clock: l.clock})
+	namespace, err := actors.Open(ctx, l.options)
 	if err == nil {
 		l.namespace = namespace
 	}
 	return err
 }
 
-func (l *liveQueue) restart(ctx context.Context) (err error) {
+func (l *liveQueue) reopen(ctx context.Context) error {
 	if err := l.namespace.Close(ctx); err != nil {
 		return err
 	}
-	if err := l.open(ctx); err != nil {
+	return l.open(ctx)
+}
+
+func (l *liveQueue) restart(ctx context.Context) (err error) {
+	if err := l.reopen(ctx); err != nil {
 		return err
 	}
 	l.queue, err = l.namespace.Queue(liveQueueName)
@@ -147,7 +151,9 @@ func (l *liveQueue) now() time.Duration { return sinceEpoch(l.clock.Now()) }
 
 func (l *liveQueue) do(ctx context.Context, op model.Op) model.Result {
 	q := l.queue
-	if op.DeadLetters {
+	if op.Stranded {
+		q = q.TransferDeadLetters()
+	} else if op.DeadLetters {
 		q = q.DeadLetters()
 	}
 	receiver := &q.Receiver
@@ -156,7 +162,6 @@ func (l *liveQueue) do(ctx context.Context, op model.Op) model.Result {
 		session = s.(*actors.Session)
 		receiver = &session.Receiver
 	}
-	locked := &broker.ReceivedMessage{DeliveryInfo: broker.DeliveryInfo{LockToken: toToken(op.Lock)}}
 	switch op.Kind {
 	case model.Advance:
 		l.clock.Advance(op.Duration)
@@ -172,9 +177,14 @@ func (l *liveQueue) do(ctx context.Context, op model.Op) model.Result {
 	case model.ReceiveDeferred:
 		return fromMessages(receiver.ReceiveDeferred(ctx, toMode(op), toNumbers(op.Numbers)...))
 	case model.Renew:
-		return fromRenewal(q.RenewLock(ctx, locked, op.Duration))
+		return fromRenewal(q.RenewLock(ctx, toLocked(op), op.Duration))
 	case model.Peek:
 		return fromMessages(receiver.Peek(ctx, broker.SequenceNumber(op.From), op.Max))
+	case model.DeleteBatch:
+		n, err := receiver.DeleteMessages(ctx, op.Max, toTime(op.Before))
+		return answer(model.Result{Deleted: n}, err)
+	case model.ListSessions:
+		return fromSessionIDs(q.ListSessions(ctx, broker.SessionQuery{}))
 	case model.Count:
 		return fromStats(q.Stats(ctx))
 	case model.Accept:
@@ -193,7 +203,7 @@ func (l *liveQueue) do(ctx context.Context, op model.Op) model.Result {
 	case model.SetState:
 		return fromError(session.SetState(ctx, toBytes(op.State)))
 	}
-	return fromError(receiver.Settle(ctx, toSettlement(op), locked))
+	return fromError(receiver.Settle(ctx, toSettlement(op), toLocked(op)))
 }
 
 // accepted names a session's handle, which keeps its real token to itself.

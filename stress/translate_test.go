@@ -5,6 +5,8 @@ import (
 	"context"
 	"encoding/hex"
 	"errors"
+	"slices"
+	"strings"
 	"time"
 
 	"github.com/peeklock/peeklock/broker"
@@ -18,7 +20,6 @@ const (
 	outcomeUnknown model.Failure = "outcome unknown"
 	gaveUp         model.Failure = "gave up"
 	shutDown       model.Failure = "shut down"
-	queueDeleted   model.Failure = "queue deleted"
 )
 
 // An unknown outcome also matches its context's error, so it comes first.
@@ -27,7 +28,8 @@ var failures = []struct {
 	name model.Failure
 }{
 	{broker.ErrOutcomeUnknown, outcomeUnknown}, {context.Canceled, gaveUp},
-	{broker.ErrClosed, shutDown}, {broker.ErrEntityNotFound, queueDeleted},
+	{broker.ErrClosed, shutDown}, {broker.ErrEntityNotFound, model.NoEntity},
+	{broker.ErrEntityDisabled, model.Disabled}, {broker.ErrRuleNotFound, model.NoRule}, {broker.ErrEntityAlreadyExists, model.Exists},
 	{broker.ErrMessageLockLost, model.LockLost}, {broker.ErrSessionLockLost, model.SessionLockLost},
 	{broker.ErrSessionCannotBeLocked, model.SessionTaken}, {broker.ErrMessageNotFound, model.NotFound},
 	{broker.ErrMessageSizeExceeded, model.TooLarge}, {broker.ErrQuotaExceeded, model.Full},
@@ -59,13 +61,50 @@ func sinceEpoch(t time.Time) time.Duration {
 	return t.Sub(epoch)
 }
 
+func toTime(d time.Duration) time.Time {
+	if d == 0 {
+		return time.Time{}
+	}
+	return epoch.Add(d)
+}
+
 func toConfig(c model.Config) broker.QueueConfig {
 	return broker.QueueConfig{
 		LockDuration: c.Lock, MaxDeliveryCount: c.MaxDeliveries, RequiresSession: c.Sessions,
 		RequiresDuplicateDetection: c.Window > 0, DuplicateDetectionWindow: c.Window,
 		DefaultTimeToLive: c.TTL, DeadLetterOnExpiration: c.KeepExpired,
 		MaxSizeInMegabytes: c.MaxSize >> 20, MaxMessageSizeInKilobytes: c.MaxMessageSize >> 10,
+		SendDisabled: c.SendDisabled, ReceiveDisabled: c.ReceiveDisabled, ForwardTo: c.ForwardTo, ForwardDeadLetteredMessagesTo: c.ForwardDeadTo,
 	}
+}
+
+func toTopicConfig(c model.Config) broker.TopicConfig {
+	return broker.TopicConfig{
+		RequiresDuplicateDetection: c.Window > 0, DuplicateDetectionWindow: c.Window, DefaultTimeToLive: c.TTL,
+		MaxSizeInMegabytes: c.MaxSize >> 20, MaxMessageSizeInKilobytes: c.MaxMessageSize >> 10, SendDisabled: c.SendDisabled,
+	}
+}
+
+func toSubscriptionConfig(c model.Config) broker.SubscriptionConfig {
+	return broker.SubscriptionConfig{
+		LockDuration: c.Lock, MaxDeliveryCount: c.MaxDeliveries, RequiresSession: c.Sessions,
+		DefaultTimeToLive: c.TTL, DeadLetterOnExpiration: c.KeepExpired, IgnoreFilterErrors: c.IgnoreFilterErrors,
+		ReceiveDisabled: c.ReceiveDisabled, ForwardTo: c.ForwardTo, ForwardDeadLetteredMessagesTo: c.ForwardDeadTo,
+	}
+}
+
+func toRules(rules []model.Rule) (converted []broker.Rule) {
+	for _, r := range rules {
+		c := broker.Rule{Name: r.Name, Filter: &broker.SQL{Expression: string(r.Filter)}}
+		if r.Filter == model.XIsOne {
+			c.Filter, c.Correlation = nil, &broker.CorrelationFilter{Properties: map[string]any{"x": "1"}}
+		}
+		if r.SetX != "" {
+			c.Action = &broker.SQL{Expression: "SET x = '" + r.SetX + "'"}
+		}
+		converted = append(converted, c)
+	}
+	return converted
 }
 
 func toToken(t model.Token) (token broker.LockToken) {
@@ -100,10 +139,7 @@ func toMessages(messages ...model.Message) (converted []broker.Message) {
 	for _, m := range messages {
 		c := broker.Message{
 			Body: toBytes(m.Body), MessageID: m.ID, SessionID: broker.SessionID(m.SessionID),
-			TimeToLive: m.TTL, ApplicationProperties: toProperties(m.Properties),
-		}
-		if m.ScheduledAt != 0 {
-			c.ScheduledEnqueueTime = epoch.Add(m.ScheduledAt)
+			TimeToLive: m.TTL, ScheduledEnqueueTime: toTime(m.ScheduledAt), ApplicationProperties: toProperties(m.Properties),
 		}
 		converted = append(converted, c)
 	}
@@ -145,6 +181,11 @@ func toSettlement(op model.Op) broker.Settlement {
 	return broker.Settlement{Outcome: outcomes[op.Kind], Delay: op.Duration, Reason: op.Reason, Properties: toProperties(op.Properties)}
 }
 
+// toLocked returns as much of a message as a settlement or renewal needs.
+func toLocked(op model.Op) *broker.ReceivedMessage {
+	return &broker.ReceivedMessage{DeliveryInfo: broker.DeliveryInfo{LockToken: toToken(op.Lock)}}
+}
+
 func fromError(err error) model.Result { return answer(model.Result{}, err) }
 
 func fromReceipts(receipts []broker.Receipt, err error) (r model.Result) {
@@ -162,6 +203,7 @@ func fromMessages(messages []*broker.ReceivedMessage, err error) (r model.Result
 			Body: fromBytes(m.Body), SessionID: string(m.SessionID), Size: m.Size,
 			Number: int64(m.SequenceNumber), State: states[m.State], Deliveries: m.DeliveryCount,
 			Enqueued: sinceEpoch(m.EnqueuedTime), Expires: sinceEpoch(m.ExpiresAt),
+			Origin: int64(m.EnqueuedSequenceNumber), DiedIn: strings.Replace(m.DeadLetterSource, "/Subscriptions/", "/", 1),
 			Lock: fromToken(m.LockToken), Until: sinceEpoch(m.LockedUntil),
 		}
 		for name, value := range m.ApplicationProperties {
@@ -190,6 +232,13 @@ func fromSessionLock(l broker.SessionLock, err error) model.Result {
 	return answer(model.Result{Session: fromToken(l.Token), SessionID: string(l.ID), Until: sinceEpoch(l.LockedUntil)}, err)
 }
 
+func fromSessionIDs(ids []broker.SessionID, err error) (r model.Result) {
+	for _, id := range slices.Sorted(slices.Values(ids)) {
+		r.SessionIDs = append(r.SessionIDs, string(id))
+	}
+	return answer(r, err)
+}
+
 func fromRenewal(until time.Time, err error) model.Result {
 	return answer(model.Result{Until: sinceEpoch(until)}, err)
 }
@@ -199,6 +248,9 @@ func fromState(state []byte, err error) model.Result {
 }
 
 func fromStats(s broker.Stats, err error) model.Result {
-	stats := model.Stats{Queue: model.Counts(s.Counts), DeadLetters: model.Counts(s.DeadLetters), Size: int(s.SizeInBytes)}
+	stats := model.Stats{
+		Queue: model.Counts(s.Counts), DeadLetters: model.Counts(s.DeadLetters), Stranded: model.Counts(s.TransferDeadLetters),
+		Transfers: s.Transfers, Size: int(s.SizeInBytes),
+	}
 	return answer(model.Result{Stats: stats}, err)
 }

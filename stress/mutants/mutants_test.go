@@ -19,10 +19,13 @@ const (
 	restarts     = "TestRestartedActorsMatchModel"
 	storm        = "TestStorm"
 	linearizable = "TestHistoriesAreLinearizable"
+	namespace    = "TestNamespaceMatchesModel"
+	traffic      = "TestTrafficStorm"
 	closing      = "TestCloseAnswersEveryCaller"
 
 	differs    = "differs from the model"
 	noOrder    = "not linearizable"
+	inPart     = "broken promise, a transaction is whole or absent"
 	twoHolders = "broken promise, a session never has two holders"
 )
 
@@ -113,6 +116,36 @@ var further = []mutant{
 		"a shutdown that leaves a goroutine", "actors/namespace.go",
 		"n.committer.Close()", "",
 		map[string]string{closing: "blocked goroutines remain"},
+	},
+	{
+		"a transfer taken twice", "broker/outbox.go",
+		"if a.Number <= mark {", "if a.Number < 0 {",
+		map[string]string{traffic: "broken promise, a message arrives once"},
+	},
+	{
+		"a forward that overtakes", "broker/outbox.go",
+		"seq, _ := q.line.first()\n", "seq, _ := q.line.first()\nif second, more := q.line.from(seq + 1); more {\nseq = second\n}\n",
+		map[string]string{traffic: "broken promise, messages keep their order", namespace: differs},
+	},
+	{
+		"a loop that goes one hop too far", "broker/outbox.go",
+		"a.Hops > maxHops", "a.Hops > maxHops+1",
+		map[string]string{namespace: differs},
+	},
+	{
+		"a shared body deleted with its first copy", "broker/content.go",
+		"e.share(m.body, -1)\n", "e.share(m.body, -1)\ne.journal.Delete(journal.BodyOf(int64(m.body)))\n",
+		map[string]string{namespace: differs},
+	},
+	{
+		"a transaction that settles before it has checked", "broker/transaction.go",
+		"t.settlements = append(t.settlements, plan)", "plan.carryOut()",
+		map[string]string{traffic: inPart, namespace: differs},
+	},
+	{
+		"a transaction that sends to one other entity only", "broker/transaction.go",
+		"q.sendVia(send.target, send.envelopes)\n", "q.sendVia(send.target, send.envelopes)\nbreak\n",
+		map[string]string{traffic: inPart, namespace: differs},
 	},
 }
 

@@ -11,11 +11,13 @@ type deadline struct {
 	act func()
 }
 
+func (d deadline) dueBy(t time.Duration) bool { return d.at != 0 && d.at <= t }
+
 // NextDeadline returns when the queue will next change by itself, or zero for never.
 func (q *Queue) NextDeadline() time.Duration { return q.earliest().at }
 
 func (q *Queue) actOnDeadlines() {
-	for d := q.earliest(); d.at != 0 && d.at <= q.now; d = q.earliest() {
+	for d := q.earliest(); d.dueBy(q.now); d = q.earliest() {
 		d.act()
 	}
 }
@@ -59,12 +61,13 @@ func (q *Queue) activate(m message) {
 func (q *Queue) expire(m *message) {
 	expired := []*message{m}
 	if q.config.Sessions && m.inLine() {
-		expired = q.where(func(o *message) bool { return !o.dead && o.SessionID == m.SessionID && o.inLine() })
+		others := q.where(func(o *message) bool { return o != m && !o.dead && o.SessionID == m.SessionID && o.inLine() })
+		expired = append(others, m) // the order shows when dead letters are forwarded
 	}
 	var dropped []int64
 	for _, m := range expired {
 		if q.config.KeepExpired {
-			m.deadLetter("TTLExpiredException", "The message expired and was dead lettered.")
+			q.deadLetter(m, "TTLExpiredException", "The message expired and was dead lettered.")
 		} else {
 			dropped = append(dropped, m.Number)
 		}

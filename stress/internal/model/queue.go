@@ -18,6 +18,10 @@ type Queue struct {
 	accepted map[string]sighting // by message id
 	issued   map[Token]bool      // every token so far, and whether it was a session's or under one
 	offered  []Token             // for the operation under way
+
+	// These are set in a Namespace.
+	entitySize func() int // what counts toward MaxSize, in place of its own size
+	died       []int64    // dead letters to forward, in the order of their deaths
 }
 
 type message struct {
@@ -25,6 +29,11 @@ type message struct {
 	dead         bool
 	session      Token // what its lock was taken under, if anything
 	delayedUntil time.Duration
+
+	id     string
+	ownTTL time.Duration // what its sender asked for
+	body   int64         // the number that it came into this entity with; copies share it
+	hops   int
 }
 
 type holder struct {
@@ -98,6 +107,10 @@ func (q *Queue) apply(op Op) Result {
 		return q.renew(op)
 	case Peek:
 		return q.peek(op)
+	case DeleteBatch:
+		return q.deleteBatch(op)
+	case ListSessions:
+		return q.listSessions()
 	case Count:
 		return Result{Stats: q.stats()}
 	case Accept, AcceptNext:
@@ -165,6 +178,9 @@ func (q *Queue) peek(op Op) (r Result) {
 	if op.Max < 1 {
 		return Result{Err: Invalid}
 	}
+	if q.config.ReceiveDisabled {
+		return Result{Err: Disabled}
+	}
 	for _, m := range q.messages {
 		inScope := m.dead == op.DeadLetters && (op.Session == "" || m.SessionID == op.SessionID)
 		if inScope && m.Number >= op.From && len(r.Deliveries) < min(op.Max, 250) {
@@ -202,5 +218,9 @@ func (q *Queue) stats() (s Stats) {
 }
 
 func (q *Queue) hasRoom(growth int) bool {
-	return growth <= 0 || q.stats().Size+growth <= q.config.MaxSize
+	size := q.stats().Size
+	if q.entitySize != nil {
+		size = q.entitySize()
+	}
+	return growth <= 0 || size+growth <= q.config.MaxSize
 }

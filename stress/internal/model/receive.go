@@ -6,9 +6,22 @@ import (
 	"time"
 )
 
+// refuseReceiver returns why op's caller may take nothing, if there is a reason.
+func (q *Queue) refuseReceiver(op Op) Failure {
+	switch {
+	case q.config.ForwardTo != "" && !op.DeadLetters:
+		return NotAllowed
+	case q.config.ReceiveDisabled:
+		return Disabled
+	case q.lostSession(op):
+		return SessionLockLost
+	}
+	return ""
+}
+
 func (q *Queue) receive(op Op) (r Result) {
-	if q.lostSession(op) {
-		return Result{Err: SessionLockLost}
+	if r.Err = q.refuseReceiver(op); r.Err != "" {
+		return r
 	}
 	for range max(op.Max, 1) {
 		if m := q.next(op); m != nil {
@@ -46,9 +59,23 @@ func (q *Queue) next(op Op) *message {
 
 func (m *message) inLine() bool { return m.State == active && m.Lock == "" }
 
+func (q *Queue) deleteBatch(op Op) (r Result) {
+	if r.Err = q.refuseReceiver(op); r.Err != "" {
+		return r
+	}
+	for ; r.Deleted < op.Max; r.Deleted++ {
+		m := q.next(op)
+		if m == nil || op.Before != 0 && m.Enqueued >= op.Before {
+			break
+		}
+		q.remove(m.Number)
+	}
+	return r
+}
+
 func (q *Queue) receiveDeferred(op Op) (r Result) {
-	if q.lostSession(op) {
-		return Result{Err: SessionLockLost}
+	if r.Err = q.refuseReceiver(op); r.Err != "" {
+		return r
 	}
 	found, ok := q.lookUp(op, deferred)
 	if !ok {
@@ -112,7 +139,7 @@ func (q *Queue) settle(op Op) Failure {
 		m.unlock()
 		m.State = deferred
 	case DeadLetter:
-		m.deadLetter(op.Reason, "")
+		q.deadLetter(m, op.Reason, "")
 	case Abandon:
 		if op.Duration > 0 {
 			m.delayedUntil = q.now + op.Duration
@@ -127,7 +154,7 @@ func (q *Queue) fail(m *message, at time.Duration) {
 	m.unlock()
 	expired := m.Expires != 0 && at >= m.Expires
 	if !m.dead && !expired && m.Deliveries >= q.config.MaxDeliveries {
-		m.deadLetter("MaxDeliveryCountExceeded", fmt.Sprintf("Message could not be consumed after %d delivery attempts.", m.Deliveries))
+		q.deadLetter(m, "MaxDeliveryCountExceeded", fmt.Sprintf("Message could not be consumed after %d delivery attempts.", m.Deliveries))
 	}
 }
 
@@ -141,7 +168,14 @@ func (m *message) release() {
 	}
 }
 
-func (m *message) deadLetter(reason, description string) {
+func (q *Queue) deadLetter(m *message, reason, description string) {
+	m.die(reason, description)
+	if q.config.ForwardDeadTo != "" {
+		q.died = append(q.died, m.Number)
+	}
+}
+
+func (m *message) die(reason, description string) {
 	m.unlock()
 	m.dead, m.State, m.delayedUntil = true, active, 0
 	if reason != "" {

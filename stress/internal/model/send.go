@@ -1,54 +1,81 @@
 package model
 
+import "time"
+
 func (q *Queue) send(op Op) (r Result) {
 	if op.DeadLetters {
 		return Result{Err: NotAllowed}
 	}
+	if r.Err = q.refuseSend(op.Messages, 0); r.Err != "" {
+		return r
+	}
 	for _, m := range op.Messages {
+		r.Receipts = append(r.Receipts, q.sendOne(m))
+	}
+	return r
+}
+
+// refuseSend returns why the queue will not take all the messages and so many more bytes, if there is a reason.
+func (q *Queue) refuseSend(messages []Message, more int) Failure {
+	if q.config.SendDisabled {
+		return Disabled
+	}
+	if err := q.refuseMessages(messages); err != "" {
+		return err
+	}
+	// Duplicates take no room, so try it on a copy.
+	trial := q.Clone()
+	for _, m := range messages {
+		trial.sendOne(m)
+	}
+	if !q.hasRoom(trial.stats().Size - q.stats().Size + more) {
+		return Full
+	}
+	return ""
+}
+
+func (q *Queue) refuseMessages(messages []Message) Failure {
+	for _, m := range messages {
 		if q.config.Sessions && m.SessionID == "" {
-			return Result{Err: Invalid}
+			return Invalid
 		}
 		if m.Size > q.config.MaxMessageSize {
-			return Result{Err: TooLarge}
+			return TooLarge
 		}
 	}
-	// All or none: try it on a copy.
-	trial := q.Clone()
-	for _, m := range op.Messages {
-		r.Receipts = append(r.Receipts, trial.sendOne(m))
-	}
-	if !q.hasRoom(trial.stats().Size - q.stats().Size) {
-		return Result{Err: Full}
-	}
-	*q = *trial
-	return r
+	return ""
 }
 
 func (q *Queue) sendOne(sent Message) Receipt {
 	if original, seen := q.accepted[sent.ID]; seen && q.now < original.at+q.config.Window {
 		return Receipt{Number: original.number, Duplicate: true}
 	}
-	q.last++
+	m := q.newMessage(sent)
+	m.limitLife(q.config.TTL)
 	if sent.ID != "" {
-		q.accepted[sent.ID] = sighting{q.now, q.last}
+		q.accepted[sent.ID] = sighting{q.now, m.Number}
 	}
+	q.messages = append(q.messages, m)
+	return Receipt{Number: m.Number}
+}
 
-	d := Delivery{
+func (q *Queue) newMessage(sent Message) message {
+	q.last++
+	m := message{id: sent.ID, ownTTL: sent.TTL, body: q.last, Delivery: Delivery{
 		Body: sent.Body, SessionID: sent.SessionID, Properties: sent.Properties, Size: sent.Size,
 		Number: q.last, State: active, Enqueued: q.now,
-	}
+	}}
 	if sent.ScheduledAt > q.now {
-		d.State, d.Enqueued = scheduled, sent.ScheduledAt
+		m.State, m.Enqueued = scheduled, sent.ScheduledAt
 	}
-	ttl := sent.TTL
-	if ttl == 0 || q.config.TTL != 0 && q.config.TTL < ttl {
-		ttl = q.config.TTL
+	m.limitLife(sent.TTL)
+	return m
+}
+
+func (m *message) limitLife(ttl time.Duration) {
+	if ttl != 0 && (m.Expires == 0 || m.Enqueued+ttl < m.Expires) {
+		m.Expires = m.Enqueued + ttl
 	}
-	if ttl != 0 {
-		d.Expires = d.Enqueued + ttl
-	}
-	q.messages = append(q.messages, message{Delivery: d})
-	return Receipt{Number: d.Number}
 }
 
 func (q *Queue) cancel(op Op) Result {

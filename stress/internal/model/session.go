@@ -1,5 +1,7 @@
 package model
 
+import "slices"
+
 // takenSessions returns those that are accepted, or borrowed by a plain receiver.
 func (q *Queue) takenSessions() map[string]bool {
 	taken := map[string]bool{}
@@ -21,6 +23,9 @@ func (q *Queue) accept(op Op) Result {
 	if !q.config.Sessions || op.DeadLetters {
 		return Result{Err: NotAllowed}
 	}
+	if err := q.refuseReceiver(op); err != "" {
+		return Result{Err: err}
+	}
 	id := op.SessionID
 	if op.Kind == AcceptNext {
 		m := q.next(Op{})
@@ -35,6 +40,25 @@ func (q *Queue) accept(op Op) Result {
 	h := holder{q.newToken(true), q.now + q.config.Lock}
 	q.holders[id] = h
 	return Result{Session: h.token, SessionID: id, Until: h.until}
+}
+
+func (q *Queue) listSessions() (r Result) {
+	if !q.config.Sessions {
+		return Result{Err: NotAllowed}
+	}
+	if r.Err = q.refuseReceiver(Op{}); r.Err != "" {
+		return r
+	}
+	for _, m := range q.where(func(m *message) bool { return !m.dead && (m.inLine() || m.Lock != "") }) {
+		r.SessionIDs = append(r.SessionIDs, m.SessionID)
+	}
+	for id, state := range q.states {
+		if state.Len() > 0 {
+			r.SessionIDs = append(r.SessionIDs, id)
+		}
+	}
+	slices.Sort(r.SessionIDs)
+	return Result{SessionIDs: slices.Compact(r.SessionIDs)}
 }
 
 func (q *Queue) useSession(op Op) (r Result) {

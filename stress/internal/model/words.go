@@ -1,6 +1,7 @@
 // Package model is a Service Bus queue written to be obviously right: one slice
 // of messages, scanned from the start for every question. It imports nothing
 // of Peeklock, so the real queue cannot pass by sharing a mistake with it.
+// A [Namespace] joins such queues by topics, forwards and transactions.
 //
 // All times are durations since the clock's start, and a zero time means none.
 package model
@@ -17,6 +18,11 @@ type Config struct {
 	KeepExpired    bool          // as dead letters
 	MaxSize        int
 	MaxMessageSize int
+
+	// These need a Namespace.
+	SendDisabled, ReceiveDisabled bool
+	ForwardTo, ForwardDeadTo      string
+	IgnoreFilterErrors            bool
 }
 
 // Kind names an operation.
@@ -47,13 +53,29 @@ const (
 	Restart         Kind = "restart"
 )
 
+// The operations that only a Namespace offers.
+const (
+	CreateQueue  Kind = "create queue"
+	CreateTopic  Kind = "create topic"
+	Subscribe    Kind = "subscribe"
+	Update       Kind = "update"
+	Remove       Kind = "remove"
+	AddRule      Kind = "add rule"
+	RemoveRule   Kind = "remove rule"
+	Commit       Kind = "commit"
+	DeleteBatch  Kind = "delete batch"
+	ListSessions Kind = "list sessions"
+)
+
 // Token proves a lock. The empty one is none.
 type Token string
 
 // Op is an operation with its arguments. Each kind reads only those it needs.
 type Op struct {
 	Kind        Kind
-	DeadLetters bool // address the dead-letter queue
+	Path        string // in a Namespace: "queue", "topic" or "topic/subscription"
+	DeadLetters bool   // address the dead-letter queue
+	Stranded    bool   // with DeadLetters: the transfer dead-letter queue
 
 	Lock      Token // a message's
 	Session   Token // an accepted session's
@@ -70,6 +92,11 @@ type Op struct {
 	Reason     string
 	Properties map[string]string
 	State      Blob
+
+	Before time.Duration // a batch delete spares what was enqueued then or later
+	Config Config
+	Rules  []Rule
+	Parts  []Op // of a transaction: settlements, cancels and sends
 }
 
 // Blob stands for Text followed by Padding zero bytes, so that a large one prints small.
@@ -102,6 +129,8 @@ type Delivery struct {
 	State             string // "active", "deferred" or "scheduled"
 	Deliveries        int
 	Enqueued, Expires time.Duration
+	Origin            int64  // the number that it had first, if it has been copied or forwarded
+	DiedIn            string // the path that last forwarded it as a dead letter
 
 	Lock  Token
 	Until time.Duration
@@ -118,8 +147,8 @@ type Counts struct{ Active, Locked, Delayed, Deferred, Scheduled int }
 
 // Stats is the answer to Count.
 type Stats struct {
-	Queue, DeadLetters Counts
-	Size               int
+	Queue, DeadLetters, Stranded Counts
+	Transfers, Size              int
 }
 
 // Result is everything that an operation tells its caller.
@@ -132,6 +161,8 @@ type Result struct {
 	Until      time.Duration
 	State      Blob
 	Stats      Stats
+	Deleted    int
+	SessionIDs []string // sorted
 }
 
 // Tokens returns the tokens that the result hands out.
@@ -162,6 +193,10 @@ const (
 	Invalid         Failure = "invalid"
 	NoMessage       Failure = "no message"
 	NoSession       Failure = "no session"
+	Disabled        Failure = "disabled"
+	NoEntity        Failure = "entity not found"
+	NoRule          Failure = "rule not found"
+	Exists          Failure = "already exists"
 )
 
 // The properties that explain a dead letter.

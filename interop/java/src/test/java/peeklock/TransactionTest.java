@@ -204,6 +204,37 @@ class TransactionTest extends Fixture {
     }
 
     @Test
+    void crossEntityModeCanStartAtASubscriptionAndSchedule() {
+        host.topic(TOPIC);
+        host.subscription(TOPIC, "all", Map.of());
+        send(TOPIC, "event");
+        var connection = connect().enableCrossEntityTransactions();
+        receiver = subscriber(connection, "all");
+        var event = receiveOne(receiver);
+        sender = sender(connection, QUEUE);
+        var transaction = receiver.createTransaction();
+        receiver.complete(event, within(transaction));
+        sender.sendMessage(new ServiceBusMessage("now"), transaction);
+        sender.scheduleMessage(new ServiceBusMessage("later"), inAnHour(), transaction);
+        long cancelled = sender.scheduleMessage(new ServiceBusMessage("cancelled"), inAnHour(), transaction);
+        receiver.commitTransaction(transaction);
+
+        assertEquals(List.of(), peek(receiver));
+        awaitCount(2, QUEUE, "Scheduled");
+        sender.cancelScheduledMessage(cancelled);
+        assertEquals(1, host.count(QUEUE, "Scheduled"));
+        host.advance(Duration.ofHours(2));
+        assertEquals(List.of("now", "later"), bodies(receive(receiver(QUEUE), 2)));
+    }
+
+    @Test
+    void crossEntityModeReceivesOnlyFromItsFirstEntity() {
+        var connection = connect().enableCrossEntityTransactions();
+        sender(connection, QUEUE).sendMessage(new ServiceBusMessage("a"));
+        assertRefused("cannot span", () -> sessions(connection).acceptSession("ann"));
+    }
+
+    @Test
     void whatTheOtherEntityRefusesIsATransferDeadLetter() {
         send(QUEUE, "order");
         host.queue("invoices", Map.of());

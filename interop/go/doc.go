@@ -9,4 +9,9 @@
 //
 //	go test -race -count=1 .
 //	go test -count=1 -run TestKillUnderLoad -v . -kill-rounds 100 -seed 7
+//
+// The matrix, in which each SDK checks what every SDK has sent, needs the other
+// languages' toolchains, and so is behind a build tag.
+//
+//	go test -count=1 -tags matrix -run TestMatrix -v .
 package interop

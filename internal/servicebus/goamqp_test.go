@@ -1,6 +1,7 @@
 package servicebus
 
 import (
+	"bytes"
 	"context"
 	"strconv"
 	"sync"
@@ -84,5 +85,24 @@ func TestPlainClientsCompeteAndCompleteEachMessageOnce(t *testing.T) {
 		w.check(group.Wait())
 		w.equal(len(seen), senders*each)
 		w.equal(w.stats(w.q), broker.Stats{})
+	})
+}
+
+func TestLargestMessageGoesInAndComesOut(t *testing.T) {
+	inWorld(t, func(w *world) {
+		w.create("large", broker.QueueConfig{MaxMessageSizeInKilobytes: largestMessage >> 10})
+		session := w.plainSession()
+		sender, err := session.NewSender(w.ctx, "large", nil)
+		w.check(err)
+		body := bytes.Repeat([]byte("0123456"), largestMessage/7-10)
+		w.check(sender.Send(w.ctx, goamqp.NewMessage(body), nil))
+		receiver, err := session.NewReceiver(w.ctx, "large", nil)
+		w.check(err)
+		m, err := receiver.Receive(w.ctx, nil)
+		w.check(err)
+		if !bytes.Equal(m.GetData(), body) {
+			w.Fatalf("got %d bytes that differ from the %d sent", len(m.GetData()), len(body))
+		}
+		w.check(receiver.AcceptMessage(w.ctx, m))
 	})
 }

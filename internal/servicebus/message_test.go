@@ -120,3 +120,13 @@ func TestEncodingADeliveryAllocatesNothing(t *testing.T) {
 		t.Fatalf("%v allocations, %v", n, err)
 	}
 }
+
+func TestReasonThatASenderSetReachesNoReceiverUnlessAsText(t *testing.T) {
+	inWorld(t, func(w *world) {
+		c := w.login()
+		sent := pairs("DeadLetterReason", int32(7), "DeadLetterErrorDescription", nil, "DeadLetterCount", int32(1))
+		c.send(c.attach(to("q")), slices.Concat(section(codec.SectionApplicationProperties, sent), data("a")))
+		c.Credit(c.attach(from("q")), 0, 1, false)
+		w.equal(c.next().properties, pairs("DeadLetterReason", "7", "DeadLetterCount", int32(1)))
+	})
+}

@@ -96,9 +96,16 @@ func (s *Session) Transfer(t amqp.Transfer, payload []byte) {
 // Deliver sends an unsettled delivery in one frame and returns its id.
 func (s *Session) Deliver(handle uint32, payload []byte) uint32 {
 	s.Client.t.Helper()
+	return s.DeliverAs(amqp.Transfer{Handle: handle}, payload)
+}
+
+// DeliverAs is Deliver for a transfer that has more set than its handle.
+func (s *Session) DeliverAs(t amqp.Transfer, payload []byte) uint32 {
+	s.Client.t.Helper()
 	id := s.nextDelivery
 	s.nextDelivery++
-	s.Transfer(amqp.Transfer{Handle: handle, DeliveryID: amqp.Some(id), DeliveryTag: []byte{byte(id)}}, payload)
+	t.DeliveryID, t.DeliveryTag = amqp.Some(id), []byte{byte(id)}
+	s.Transfer(t, payload)
 	return id
 }
 

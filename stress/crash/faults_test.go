@@ -102,7 +102,7 @@ func TestFailedCommits(t *testing.T) {
 			l.stop()
 			r.finish(opener)
 		})
-	}, append([]string{"commits failed before", "commits failed after", "send unknown", "transaction unknown, happened true", "transaction unknown, happened false"}, everyOperation...)...)
+	}, append([]string{"commits failed before", "commits failed after", "send unknown", "publish unknown", "transaction unknown"}, everyOperation...)...)
 }
 
 // goOn shows that the namespace works again without a restart.

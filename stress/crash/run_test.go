@@ -32,10 +32,10 @@ var (
 	firstSeed = flag.Uint64("seed", 1, "the seed of the first run")
 )
 
-// defaultRuns is lower under the race detector, which makes a run seven times as slow.
+// defaultRuns is lower under the race detector, which makes a run about nine times as slow.
 func defaultRuns() int {
 	if build, ok := debug.ReadBuildInfo(); ok && slices.Contains(build.Settings, debug.BuildSetting{Key: "-race", Value: "true"}) {
-		return 100
+		return 50
 	}
 	return 300
 }

@@ -83,13 +83,17 @@ func (e *encoder) encode(d *broker.Delivery) (*parts, error) {
 
 	// .NET needs a delivery-count even when it is 0, and Go ignores the header of a
 	// message without properties. So both sections are always there.
-	var count, ttl, expiry [9]byte
+	var count, ttl, expiry, creation [9]byte
 	header, properties := sections.HeaderFields(), sections.PropertyFields()
 	header[codec.HeaderDeliveryCount] = codec.AppendUint(count[:0], content.Failures)
 	header[codec.HeaderFirstAcquirer] = nil
 	life, expiresAt := e.lifeOf(d)
 	header[codec.HeaderTTL] = codec.AppendUint(ttl[:0], life)
 	properties[codec.PropAbsoluteExpiryTime] = codec.AppendTimestamp(expiry[:0], expiresAt)
+	if !d.ExpiresAt.IsZero() {
+		// JavaScript and .NET show the time from creation to expiry as the time to live.
+		properties[codec.PropCreationTime] = codec.AppendTimestamp(creation[:0], e.lead.toWire(d.EnqueuedTime))
+	}
 
 	b := header.Append(e.parts[headPart][:0])
 	b = appendDeliveryAnnotations(b, d, sections.DeliveryAnnotations)

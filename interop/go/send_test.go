@@ -182,11 +182,11 @@ func TestAMQPSectionsRoundTrip(t *testing.T) {
 	check(t, err)
 	raw := got[0].RawAMQPMessage
 
-	// The delivery count, the sequence number and the expiry are the server's to set.
+	// The delivery count, the sequence number and both ends of its life are the server's to set.
 	equal(t, "header", *raw.Header, sb.AMQPAnnotatedMessageHeader{Durable: true, Priority: 7, TTL: time.Hour})
 	equal(t, "sequence number", *got[0].SequenceNumber, 1)
-	raw.Properties.AbsoluteExpiryTime = nil
-	raw.Properties.CreationTime = new(raw.Properties.CreationTime.UTC())
+	equal(t, "life", raw.Properties.AbsoluteExpiryTime.Sub(*raw.Properties.CreationTime), time.Hour)
+	raw.Properties.AbsoluteExpiryTime, raw.Properties.CreationTime = nil, &someTime
 	equal(t, "properties", raw.Properties, sent.Properties)
 	equal(t, "annotation", raw.MessageAnnotations["x-mine"], "kept")
 	equal(t, "footer", raw.Footer, sent.Footer)

@@ -25,9 +25,9 @@
 //
 // Scripts also run against two queues and a topic with three subscriptions,
 // whose settings, rules and forwards change on the way, and which are deleted,
-// created and restarted. They add transactions, batch delete and session lists.
-// Each call's forwards settle before the next. Auto-delete on idle and partition
-// keys are not in the model.
+// created and restarted. They add transactions, partition keys, batch delete and
+// session lists. Each call's forwards settle before the next. Auto-delete on idle
+// is not in the model.
 //
 // # The promises hold in a storm (storm_test.go)
 //

@@ -30,14 +30,18 @@ type namespaceScript struct {
 	scripts map[string]*script  // by path, of all that exist
 	targets map[string][]string // by path: where it may forward, and its entity send in a transaction
 	crowded string              // the entity that is nearly full, if any
+	divided string              // the entity that is partitioned, if any
 	echo    string              // the subscription from which messages can come back to the topic, if any
 	sent    int
 }
 
 func newNamespaceScript(d dice) *namespaceScript {
 	s := &namespaceScript{scripts: map[string]*script{}, targets: map[string][]string{}}
-	if d.oneIn(4) {
+	if d.oneIn(5) {
 		s.crowded = pick(d, scriptEntities...)
+	}
+	if d.oneIn(3) {
+		s.divided = pick(d, scriptEntities...)
 	}
 	sources := map[string]string{}
 	for _, target := range pick(d, scriptEntities, scriptQueues) {
@@ -57,7 +61,7 @@ func newNamespaceScript(d dice) *namespaceScript {
 func (s *namespaceScript) config(d dice, path string) model.Config {
 	c := randomConfig(d)
 	c.Sessions, c.IgnoreFilterErrors, c.SendDisabled, c.ReceiveDisabled = d.oneIn(3), d.oneIn(3), d.oneIn(12), d.oneIn(12)
-	c.Window = d.maybeSeconds(4, 10)
+	c.Window, c.Partitioned = d.maybeSeconds(4, 10), entityOf(path) == s.divided
 	if old := s.scripts[path]; old != nil {
 		c.Sessions, c.Window = old.config.Sessions != d.oneIn(20), old.config.Window
 	}
@@ -142,13 +146,16 @@ func (s *namespaceScript) next(d dice, now time.Duration) model.Op {
 // of its copies duplicates further on.
 func (s *namespaceScript) send(d dice, path string, now time.Duration) model.Op {
 	maker := script{batch: 3, sent: s.sent}
-	if s.crowded != "" && (path == s.crowded || d.oneIn(2)) {
+	if s.crowded != "" && (path == s.crowded || d.oneIn(3)) {
 		maker.config.MaxSize = tight
 	}
 	messages := maker.messages(d, now)
 	for i, m := range messages {
 		if s.sent++; m.ID == "" {
 			m.ID = fmt.Sprint("unique", s.sent)
+		}
+		if s.divided != "" && d.oneIn(5) {
+			m.Key = pick(d, "a", "b")
 		}
 		messages[i] = measured(m)
 	}

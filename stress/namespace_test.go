@@ -25,7 +25,7 @@ func TestNamespaceMatchesModel(t *testing.T) {
 var everyNamespaceRule = []string{
 	"create queue", "create topic", "subscribe", "update", "remove", "add rule", "remove rule", "restart",
 	"commit", "refused commit", "delete batch", "list sessions", "cancel", "duplicate",
-	"disabled", "entity not found", "rule not found", "already exists", "queue full",
+	"disabled", "entity not found", "rule not found", "already exists", "queue full", "batch across partitions",
 	"copy", "copy by an action", "scheduled on a topic", "forwarded", "forwarded as a dead letter", "transfer dead letter",
 	broker.ReasonExpired, broker.ReasonMaxDeliveryCount, broker.ReasonNoSession, broker.ReasonFilterError, broker.ReasonHopLimit,
 	broker.ReasonTargetNotFound, broker.ReasonTargetDisabled, broker.ReasonTargetFull, broker.ReasonTargetRefused,
@@ -84,6 +84,7 @@ func withoutDescriptions(r model.Result) model.Result {
 func (t tally) noteInNamespace(op model.Op, r model.Result) {
 	t.note(op, r)
 	t.count("refused commit", op.Kind == model.Commit && r.Err != "")
+	t.count("batch across partitions", op.Kind == model.Send && r.Err == model.NotAllowed)
 	for _, d := range r.Deliveries {
 		inSubscription := op.Path != entityOf(op.Path)
 		t.count("copy", inSubscription)

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
+	"slices"
 	"sync"
 	"testing"
 	"testing/synctest"
@@ -43,7 +44,7 @@ const (
 
 func trafficLayout() (ops []model.Op) {
 	add := func(kind model.Kind, path, forwardTo string, rules ...model.Rule) {
-		config := model.Config{Lock: 3 * time.Second, MaxDeliveries: 1000, Sessions: path == bySession, ForwardTo: forwardTo}
+		config := model.Config{Lock: 6 * time.Second, MaxDeliveries: 1000, Sessions: path == bySession, ForwardTo: forwardTo}
 		ops = append(ops, model.Op{Kind: kind, Path: path, Config: config, Rules: rules})
 	}
 	for _, q := range [][2]string{{jobs}, {receipts}, {sink}, {"side", sink}, {"second", sink}, {"first", "second"}, {"ping"}, {"pong", "ping"}} {
@@ -272,7 +273,7 @@ type trafficClient struct {
 
 func (c *trafficClient) turn() {
 	switch n := c.IntN(100); {
-	case n < 3:
+	case n < 2:
 		c.live.clock.Advance(c.seconds(5))
 	case n < 10 && c.upset.faults:
 		pick(c.dice, c.disk.RefuseCommit, c.disk.FailAfterCommit)(errors.New("a planted fault"))
@@ -293,19 +294,23 @@ func (c *trafficClient) turn() {
 func (c *trafficClient) work() {
 	var tx actors.Transaction
 	d, q := &deed{kind: "transaction"}, c.at[jobs]
+	var taken []*broker.ReceivedMessage
 	for range 1 + c.IntN(2) {
 		m, err := q.TryReceive(context.Background())
 		if c.expect(err); err != nil {
 			break
 		}
-		tx.Complete(q, m)
-		d.completes = append(d.completes, string(m.Body))
-		if c.oneIn(15) {
-			c.live.clock.Advance(c.seconds(5))
+		taken = append(taken, m)
+		if c.oneIn(25) {
+			c.live.clock.Advance(c.seconds(3))
 		}
 	}
-	if d.completes == nil {
+	if taken == nil {
 		return
+	}
+	for _, m := range slices.Backward(taken) { // the older lock, which is lost first, comes last
+		tx.Complete(q, m)
+		d.completes = append(d.completes, string(m.Body))
 	}
 	for _, to := range []string{jobs, receipts, topicName} {
 		tx.Send(c.at[to], c.messages(d, to, 1+c.IntN(2))...)

@@ -75,6 +75,7 @@ func toConfig(c model.Config) broker.QueueConfig {
 		DefaultTimeToLive: c.TTL, DeadLetterOnExpiration: c.KeepExpired,
 		MaxSizeInMegabytes: c.MaxSize >> 20, MaxMessageSizeInKilobytes: c.MaxMessageSize >> 10,
 		SendDisabled: c.SendDisabled, ReceiveDisabled: c.ReceiveDisabled, ForwardTo: c.ForwardTo, ForwardDeadLetteredMessagesTo: c.ForwardDeadTo,
+		EnablePartitioning: c.Partitioned,
 	}
 }
 
@@ -82,6 +83,7 @@ func toTopicConfig(c model.Config) broker.TopicConfig {
 	return broker.TopicConfig{
 		RequiresDuplicateDetection: c.Window > 0, DuplicateDetectionWindow: c.Window, DefaultTimeToLive: c.TTL,
 		MaxSizeInMegabytes: c.MaxSize >> 20, MaxMessageSizeInKilobytes: c.MaxMessageSize >> 10, SendDisabled: c.SendDisabled,
+		EnablePartitioning: c.Partitioned,
 	}
 }
 
@@ -138,7 +140,7 @@ func toProperties(properties map[string]string) map[string]any {
 func toMessages(messages ...model.Message) (converted []broker.Message) {
 	for _, m := range messages {
 		c := broker.Message{
-			Body: toBytes(m.Body), MessageID: m.ID, SessionID: broker.SessionID(m.SessionID),
+			Body: toBytes(m.Body), MessageID: m.ID, PartitionKey: m.Key, SessionID: broker.SessionID(m.SessionID),
 			TimeToLive: m.TTL, ScheduledEnqueueTime: toTime(m.ScheduledAt), ApplicationProperties: toProperties(m.Properties),
 		}
 		converted = append(converted, c)

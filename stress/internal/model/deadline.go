@@ -61,8 +61,8 @@ func (q *Queue) activate(m message) {
 func (q *Queue) expire(m *message) {
 	expired := []*message{m}
 	if q.config.Sessions && m.inLine() {
-		others := q.where(func(o *message) bool { return o != m && !o.dead && o.SessionID == m.SessionID && o.inLine() })
-		expired = append(others, m) // the order shows when dead letters are forwarded
+		expired = q.where(func(o *message) bool { return o != m && !o.dead && o.SessionID == m.SessionID && o.inLine() })
+		expired = append(expired, m) // the order shows when dead letters are forwarded
 	}
 	var dropped []int64
 	for _, m := range expired {

@@ -45,12 +45,12 @@ func (n *Namespace) forwardDead(q *node) {
 	q.died = nil
 }
 
-var refusalReasons = map[Failure]string{Disabled: "MessagingEntityDisabled", Full: "QuotaExceeded", Invalid: noSessionID, TooLarge: "MessageRefused"}
+var refusalReasons = map[Failure]string{Disabled: "MessagingEntityDisabled", Full: "QuotaExceeded", Invalid: "MessageRefused", TooLarge: "MessageRefused"}
 
 // arrive sends the message anew, with the life that it had at its source. A dead
 // letter gets the one that its sender asked for.
 func (n *Namespace) arrive(t transfer) {
-	sent := Message{Body: t.Body, ID: t.id, SessionID: t.SessionID, TTL: t.ownTTL, Properties: t.Properties, Size: t.Size}
+	sent := Message{Body: t.Body, ID: t.id, Key: t.key, SessionID: t.SessionID, TTL: t.ownTTL, Properties: t.Properties, Size: t.Size}
 	if t.Expires != 0 && !t.dead {
 		sent.TTL = t.Expires - t.Enqueued
 	}
@@ -63,7 +63,9 @@ func (n *Namespace) arrive(t transfer) {
 	case t.hops == maxHops:
 		t.refuse("MaxTransferHopCountExceeded")
 	default:
-		if err := to.refuseSend([]Message{sent}, 0); err != "" {
+		if err := to.refuseSend([]Message{sent}, 0); err == Invalid && t.SessionID == "" {
+			t.refuse(noSessionID)
+		} else if err != "" {
 			t.refuse(refusalReasons[err])
 		} else if !to.sendOne(sent).Duplicate {
 			m := &to.messages[len(to.messages)-1]

@@ -15,7 +15,7 @@ type Queue struct {
 	messages []message // by number, dead letters among them
 	holders  map[string]holder
 	states   map[string]Blob
-	accepted map[string]sighting // by message id
+	accepted map[string]sighting // by partition and message id
 	issued   map[Token]bool      // every token so far, and whether it was a session's or under one
 	offered  []Token             // for the operation under way
 
@@ -30,10 +30,10 @@ type message struct {
 	session      Token // what its lock was taken under, if anything
 	delayedUntil time.Duration
 
-	id     string
-	ownTTL time.Duration // what its sender asked for
-	body   int64         // the number that it came into this entity with; copies share it
-	hops   int
+	id, key string
+	ownTTL  time.Duration // what its sender asked for
+	body    int64         // the number that it came into this entity with; copies share it
+	hops    int
 }
 
 type holder struct {

@@ -63,6 +63,9 @@ func (q *Queue) deleteBatch(op Op) (r Result) {
 	if r.Err = q.refuseReceiver(op); r.Err != "" {
 		return r
 	}
+	if q.config.Partitioned {
+		return Result{Err: NotAllowed}
+	}
 	for ; r.Deleted < op.Max; r.Deleted++ {
 		m := q.next(op)
 		if m == nil || op.Before != 0 && m.Enqueued >= op.Before {

@@ -1,6 +1,10 @@
 package model
 
-import "time"
+import (
+	"cmp"
+	"slices"
+	"time"
+)
 
 func (q *Queue) send(op Op) (r Result) {
 	if op.DeadLetters {
@@ -39,21 +43,42 @@ func (q *Queue) refuseMessages(messages []Message) Failure {
 		if q.config.Sessions && m.SessionID == "" {
 			return Invalid
 		}
+		if q.config.Partitioned && m.SessionID != "" && m.Key != "" && m.Key != m.SessionID {
+			return Invalid
+		}
 		if m.Size > q.config.MaxMessageSize {
 			return TooLarge
 		}
 	}
+	if q.config.Window != 0 && q.spansPartitions(messages) {
+		return NotAllowed
+	}
 	return ""
 }
 
+func (q *Queue) partition(m Message) string {
+	switch {
+	case !q.config.Partitioned:
+		return ""
+	case q.config.Window != 0:
+		return cmp.Or(m.SessionID, m.Key, m.ID)
+	}
+	return cmp.Or(m.SessionID, m.Key)
+}
+
+func (q *Queue) spansPartitions(messages []Message) bool {
+	return slices.ContainsFunc(messages, func(m Message) bool { return q.partition(m) != q.partition(messages[0]) })
+}
+
 func (q *Queue) sendOne(sent Message) Receipt {
-	if original, seen := q.accepted[sent.ID]; seen && q.now < original.at+q.config.Window {
+	id := q.partition(sent) + "/" + sent.ID // each partition has a history of its own
+	if original, seen := q.accepted[id]; seen && q.now < original.at+q.config.Window {
 		return Receipt{Number: original.number, Duplicate: true}
 	}
 	m := q.newMessage(sent)
 	m.limitLife(q.config.TTL)
 	if sent.ID != "" {
-		q.accepted[sent.ID] = sighting{q.now, m.Number}
+		q.accepted[id] = sighting{q.now, m.Number}
 	}
 	q.messages = append(q.messages, m)
 	return Receipt{Number: m.Number}
@@ -61,7 +86,7 @@ func (q *Queue) sendOne(sent Message) Receipt {
 
 func (q *Queue) newMessage(sent Message) message {
 	q.last++
-	m := message{id: sent.ID, ownTTL: sent.TTL, body: q.last, Delivery: Delivery{
+	m := message{id: sent.ID, key: sent.Key, ownTTL: sent.TTL, body: q.last, Delivery: Delivery{
 		Body: sent.Body, SessionID: sent.SessionID, Properties: sent.Properties, Size: sent.Size,
 		Number: q.last, State: active, Enqueued: q.now,
 	}}

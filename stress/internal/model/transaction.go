@@ -67,5 +67,8 @@ func (n *Namespace) refuseCommit(home *node, parts []Op) Failure {
 	if own == nil && passing == 0 {
 		return ""
 	}
+	if home.spansPartitions(own) {
+		return NotAllowed
+	}
 	return home.refuseSend(own, passing)
 }

@@ -22,6 +22,7 @@ type Config struct {
 	// These need a Namespace.
 	SendDisabled, ReceiveDisabled bool
 	ForwardTo, ForwardDeadTo      string
+	Partitioned                   bool // on a subscription, as on its topic
 	IgnoreFilterErrors            bool
 }
 
@@ -112,6 +113,7 @@ func (b Blob) Len() int { return len(b.Text) + b.Padding }
 type Message struct {
 	Body        Blob
 	ID          string
+	Key         string // of its partition
 	SessionID   string
 	TTL         time.Duration
 	ScheduledAt time.Duration

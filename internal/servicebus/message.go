@@ -100,7 +100,7 @@ func (e *encoder) encode(d *broker.Delivery) (*parts, error) {
 	b = e.appendMessageAnnotations(b, d, &sections)
 	e.parts = parts{
 		headPart:       properties.Append(b),
-		propertiesPart: withTextReasons(sections.ApplicationProperties),
+		propertiesPart: readableByAll(sections.ApplicationProperties),
 		bodyPart:       sections.Body,
 		footerPart:     sections.Footer,
 	}
@@ -188,11 +188,15 @@ func isReason(name string) bool {
 	return name == payload.DeadLetterReason || name == payload.DeadLetterDescription
 }
 
-// withTextReasons returns application properties in which a dead letter's reason
-// and description are strings or absent, since the Go SDK panics on anything
-// else. A sender or a rule may have set them to any value.
-func withTextReasons(section []byte) []byte {
-	if !bytes.Contains(section, []byte("DeadLetter")) {
+// A boolean has a short encoding, and these long ones, which Python writes.
+var longFalse, longTrue = []byte{byte(codec.TypeBool), 0}, []byte{byte(codec.TypeBool), 1}
+
+// readableByAll returns application properties that every SDK reads rightly. A
+// dead letter's reason and description, which a sender or a rule may have set to
+// any value, are strings or absent, since Go panics on anything else. Booleans
+// are short, since JavaScript reads a long one as a number.
+func readableByAll(section []byte) []byte {
+	if !bytes.Contains(section, []byte("DeadLetter")) && !bytes.Contains(section, longFalse) && !bytes.Contains(section, longTrue) {
 		return section
 	}
 	b, start := codec.BeginMap(codec.AppendDescriptor(nil, codec.SectionApplicationProperties))
@@ -204,6 +208,8 @@ func withTextReasons(section []byte) []byte {
 				continue
 			}
 			value = codec.AppendString(nil, fmt.Sprint(v.Value()))
+		} else if bytes.Equal(value, longFalse) || bytes.Equal(value, longTrue) {
+			value, changed = codec.AppendBool(nil, v.Bool()), true
 		}
 		b, count = append(append(b, key...), value...), count+1
 	}

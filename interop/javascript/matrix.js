@@ -39,7 +39,7 @@ const writable = {
   binary: Buffer.from([0x00, 0xff]),
 };
 
-// It drops a value's descriptor, and gives a long that no number can hold as its bytes.
+// It gives a long that no number can hold as its bytes.
 const ticks = Buffer.alloc(8);
 ticks.writeBigInt64BE(BigInt(time.getTime()) * 10_000n + 621_355_968_000_000_000n);
 
@@ -53,10 +53,16 @@ const readable = {
   ushort: 60_000,
   float: 1.5,
   uuid: Buffer.from("000102030405060708090a0b0c0d0e0f", "hex"),
-  timespan: 90 * 10_000_000,
-  uri: "https://example.test/a",
-  "datetime-offset": ticks,
+  timespan: ["com.microsoft:timespan", 90 * 10_000_000],
+  uri: ["com.microsoft:uri", "https://example.test/a"],
+  "datetime-offset": ["com.microsoft:datetime-offset", ticks],
 };
+
+/**
+ * The SDK leaves a described value in the wrapper of its AMQP library.
+ * @param {any} p
+ */
+const unwrap = (p) => (p?.descriptor ? [p.descriptor.value, p.value] : p);
 
 /** @param {import("@azure/service-bus").ServiceBusSender} sender */
 async function send(sender) {
@@ -80,7 +86,7 @@ async function check(receiver) {
     if (id === "fields") {
       assert.deepEqual({ ...message }, { ...message, ...fields });
     } else if (id in readable) {
-      assert.deepEqual({ id, ...message.applicationProperties }, { id, p: readable[id] });
+      assert.deepEqual({ id, p: unwrap(message.applicationProperties?.p) }, { id, p: readable[id] });
     } else {
       assert.ok(id in bodies, `unknown id ${id}`);
     }

@@ -67,8 +67,8 @@ func (a *queueActor) Receive(c actor.Context) {
 	// A panic is caught here, not left to a supervisor: a restarted actor would
 	// have forgotten who is waiting for an answer.
 	a.guard(func() { a.take(c.Message()) })
-	for !a.guard(a.work) {
-		// The state is dropped now, so this pass answers the callers and reloads.
+	for done := false; !done; { // after a panic, the next pass answers the callers and reloads
+		done = a.guard(a.work)
 	}
 	if a.stopping != nil && len(a.inbox) == 0 && a.flight == nil && !a.recovery.loading && a.couriers == 0 {
 		a.stop(c)

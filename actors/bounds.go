@@ -60,6 +60,9 @@ func weigh(cmd command.Command) (items, content int) {
 		}
 	case *command.Transact:
 		items = len(cmd.Settlements) + len(cmd.Cancels)
+		for i := range cmd.States {
+			content += len(cmd.States[i].State)
+		}
 		for i := range cmd.Sends {
 			n, size := weigh(&cmd.Sends[i])
 			items, content = items+n, content+size

@@ -52,6 +52,8 @@ func apply(now time.Time, host broker.Host, q *broker.Queue, cmd command.Command
 		err = q.CancelScheduled(now, cmd.Numbers...)
 	case *command.ReceiveDeferred:
 		reply.Deliveries, err = q.ReceiveDeferred(now, cmd.Receiver, cmd.Numbers...)
+	case *command.PutBack:
+		host.PutBack(q, cmd.Deliveries)
 	case *command.Peek:
 		if cmd.Session != nil {
 			reply.Deliveries, err = q.PeekSession(now, *cmd.Session, cmd.From, cmd.Limit)
@@ -123,6 +125,15 @@ func transact(host broker.Host, cmd *command.Transact) ([]broker.Receipt, error)
 		q, err := host.Queue(s.Place)
 		if err == nil {
 			err = tx.Settle(q, s.Token, s.Settlement.Settlement)
+		}
+		if err != nil {
+			return nil, err
+		}
+	}
+	for _, s := range cmd.States {
+		q, err := host.Queue(s.Place)
+		if err == nil {
+			err = tx.SetSessionState(q, s.Token, s.State)
 		}
 		if err != nil {
 			return nil, err

@@ -239,3 +239,24 @@ func TestADamagedMessageBlocksNeitherAForwardNorATopic(t *testing.T) {
 		}
 	})
 }
+
+func TestSessionStateCommitsWithItsSettlement(t *testing.T) {
+	run(t, sessionQueue, func(r *rig) {
+		must(r.q.Send(ctx, broker.Message{SessionID: "A"}))
+		session := must(r.q.AcceptNextSession(ctx))
+		m := must(session.Receive(ctx))
+		for _, state := range []string{"committed", "rolled back, since the message is gone"} {
+			var tx actors.Transaction
+			tx.SetState(session, []byte("overwritten"))
+			tx.SetState(session, []byte(state))
+			tx.Complete(session, m)
+			if err := tx.Commit(ctx); (err == nil) != (state == "committed") {
+				r.Fatalf("%s: %v", state, err)
+			}
+		}
+		r.restart(r.clock)
+		if state := must(must(r.q.AcceptSession(ctx, "A")).State(ctx)); string(state) != "committed" || must(r.q.Stats(ctx)).SizeInBytes != 9 {
+			r.Fatalf("state %q, %+v", state, must(r.q.Stats(ctx)))
+		}
+	})
+}

@@ -69,7 +69,7 @@ func (r *rig) wantNoContent() {
 	r.Helper()
 	synctest.Wait()
 	for key := range must(storagetest.Dump(r.disk)) {
-		if key[0] == 'e' && strings.Contains("bhpstx", key[9:10]) {
+		if key[0] == 'e' && strings.ContainsAny(key[9:10], "bhpstx") {
 			r.Errorf("record %q is left", key)
 		}
 	}

@@ -2,9 +2,7 @@ package actors
 
 import (
 	"context"
-	"errors"
 	"fmt"
-	"io"
 	"log/slog"
 	"sync"
 	"sync/atomic"
@@ -17,7 +15,6 @@ import (
 	"github.com/peeklock/peeklock/clockx"
 	"github.com/peeklock/peeklock/internal/journal"
 	"github.com/peeklock/peeklock/internal/storage"
-	"github.com/peeklock/peeklock/internal/storage/backup"
 	"github.com/peeklock/peeklock/store"
 )
 
@@ -167,17 +164,6 @@ func (n *Namespace) Health() error {
 // can heal, such as a failed sync or a full disk. [Namespace.Health] has the
 // cause. Nothing confirmed is lost, and nothing more is confirmed.
 func (n *Namespace) Failed() <-chan struct{} { return n.store.Failed() }
-
-// Backup writes a copy of the whole namespace as it was at one moment, which is
-// after everything confirmed before the call. The queues go on working meanwhile.
-// To use the copy, see Restore in package pebblestore.
-func (n *Namespace) Backup(w io.Writer) error {
-	snapshot, err := n.store.Snapshot()
-	if err != nil {
-		return err
-	}
-	return errors.Join(backup.Write(w, snapshot), snapshot.Close())
-}
 
 // Close shuts the namespace down. Calls that have reached a queue are carried
 // out and stored. Waiting receivers, and all later calls, get [broker.ErrClosed].

@@ -1,11 +1,13 @@
 package actors
 
 import (
+	"errors"
 	"fmt"
 
 	"github.com/peeklock/peeklock/broker"
 	"github.com/peeklock/peeklock/internal/command"
 	"github.com/peeklock/peeklock/internal/journal"
+	"github.com/peeklock/peeklock/internal/storage"
 )
 
 // An actor has two steps at most. One is in flight: its reads and its commit
@@ -75,7 +77,7 @@ func (e *entity) read(f *flight, step journal.Step) {
 
 func (e *entity) commit(f *flight, step journal.Step) {
 	e.ns.committer.Submit(step.Ops, func(err error) {
-		f.err, f.attempted = err, true
+		f.err, f.attempted = err, !errors.Is(err, storage.ErrClosed)
 		e.tell(f)
 	})
 }

@@ -10,6 +10,7 @@ import (
 
 	"github.com/peeklock/peeklock/actors"
 	"github.com/peeklock/peeklock/broker"
+	"github.com/peeklock/peeklock/internal/command"
 	"github.com/peeklock/peeklock/internal/storage/storagetest"
 )
 
@@ -255,4 +256,22 @@ func BenchmarkTopicSend(b *testing.B) {
 			}
 		})
 	}
+}
+
+func TestAReceiveAndDeleteThatWasNeverSentIsPutBack(t *testing.T) {
+	runTopic(t, broker.TopicConfig{}, func(r *rig, topic *actors.Topic) {
+		s := must(topic.CreateSubscription(ctx, "s", broker.SubscriptionConfig{RequiresSession: true}, where("r", "1=1", "SET sys.SessionId = 'A'")))
+		subscribe(topic, "other")
+		must(topic.SendBatch(ctx, []broker.Message{text("a"), text("b")}))
+		port := actors.PortOf(s.Queue)
+		port.Post(&command.Receive{Receiver: broker.Receiver{Mode: broker.ReceiveAndDelete}, Max: 1}, func(reply *command.Reply) {
+			port.Post(&command.PutBack{Deliveries: reply.Deliveries}, nil)
+		})
+		r.wantIn(r.subscription("other").Queue, "a b")
+		r.restart(r.clock)
+		if m := r.wantIn(r.subscription("s").Queue, "a b")[0]; m.SequenceNumber != 1 || m.DeliveryCount != 1 || m.SessionID != "A" {
+			r.Fatalf("got %+v", m)
+		}
+		r.wantNoContent()
+	})
 }

@@ -1,6 +1,7 @@
 package actors
 
 import (
+	"bytes"
 	"cmp"
 	"context"
 	"fmt"
@@ -17,8 +18,8 @@ import (
 // Nothing reaches the broker before Commit, so to roll back, do not commit: the
 // messages stay locked. A mistake in any part is reported by Commit.
 //
-// Its settlements and cancellations must be of one queue, or of one topic with
-// its subscriptions. Sends may go anywhere. Those to another entity commit here,
+// Its settlements, states and cancellations must be of one queue, or of one topic
+// with its subscriptions. Sends may go anywhere. Those to another entity commit here,
 // and arrive there a moment later, in order and exactly once. One that is
 // refused there goes to this entity's [Queue.TransferDeadLetters].
 // [broker.MaxTransactionSize] bounds the whole.
@@ -54,6 +55,15 @@ func (t *Transaction) Settle(from Source, settlement broker.Settlement, message 
 	settlement.Properties = payload.CloneProperties(settlement.Properties)
 	t.cmd.Settlements = append(t.cmd.Settlements, command.PlacedSettlement{
 		Place: from.source().Place(), Settlement: command.Settlement{Token: tokenOf(message), Settlement: settlement},
+	})
+}
+
+// SetState adds a change to the state of an accepted session, so that a consumer
+// can record its progress together with the completion of a message.
+func (t *Transaction) SetState(session *Session, state []byte) {
+	t.join(session.port)
+	t.cmd.States = append(t.cmd.States, command.PlacedState{
+		Place: session.port.Place(), SetSessionState: command.SetSessionState{Token: session.session.Token, State: bytes.Clone(state)},
 	})
 }
 

@@ -57,7 +57,7 @@ func newEntity(record journal.Entity, j *journal.Journal) (*entity, error) {
 	// Tokens must differ from those of every other queue and every earlier run.
 	// They are the queue's only randomness, and no decision depends on them.
 	var seed [32]byte
-	cryptorand.Read(seed[:]) //nolint:errcheck // documented never to fail
+	cryptorand.Read(seed[:])
 
 	e := &entity{id: record.ID, journal: j, tokens: rand.NewChaCha8(seed), now: math.MinInt64}
 	e.outbox.last.Sub = journal.TransferCounter

@@ -119,6 +119,13 @@ func (h Host) TakeBack(q *Queue, session *SessionLock, deliveries []Delivery) bo
 	return len(deliveries) > 0
 }
 
+// PutBack stores again messages that q has handed out with ReceiveAndDelete.
+func (h Host) PutBack(q *Queue, deliveries []Delivery) {
+	for i := range deliveries {
+		q.putBack(&deliveries[i])
+	}
+}
+
 // Begin starts a transaction, which must be done with before anything else is.
 func (h Host) Begin() *transaction { return &transaction{queue: h.e.root.main} } //nolint:revive // its methods need no name outside
 

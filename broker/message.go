@@ -121,6 +121,7 @@ type Delivery struct {
 	body, changes journal.Blob
 	failures      uint32
 	cause         journal.Cause
+	session       SessionID
 }
 
 // ReceivedMessage is a decoded [Delivery]. It belongs to its receiver.

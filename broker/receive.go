@@ -104,6 +104,29 @@ func (q *Queue) handOut(m *message, mode ReceiveMode, holder *sessionLock) Deliv
 	return d
 }
 
+// putBack undoes a receive-and-delete, from the content that went out with it.
+func (q *Queue) putBack(d *Delivery) {
+	m := message{d.SequenceNumber, row{
+		body: d.SequenceNumber, size: uint32(d.Size), enqueued: instantOf(d.EnqueuedTime), expires: never, failures: d.failures, cause: d.cause,
+	}}
+	if !d.ExpiresAt.IsZero() {
+		m.expires = instantOf(d.ExpiresAt)
+	}
+	if d.State == StateDeferred {
+		m.standing = deferred
+	}
+	if q.family != q.root { // other copies may still have the old body, or may not
+		m.body = q.root.nextSequenceNumber()
+	}
+	if q.sessions != nil {
+		m.session = q.sessions.named(d.session).number
+	}
+	q.putBody(&m, d.body.Bytes(), 1)
+	q.putChanges(q.sub, &m, d.changes.Bytes())
+	q.enter(&m)
+	q.store(&m)
+}
+
 // ReceiveDeferred hands out deferred messages by number, all or none.
 func (q *Queue) ReceiveDeferred(now time.Time, r Receiver, numbers ...SequenceNumber) ([]Delivery, error) {
 	q.Tick(now)
@@ -146,6 +169,9 @@ func (q *Queue) describe(m *message, delivering bool) Delivery {
 		cause:    m.cause,
 	}
 	d.body, d.changes = q.contentOf(q.sub, m)
+	if s := q.sessionOf(m); s != nil {
+		d.session = s.id
+	}
 	if q.family != q.root {
 		d.EnqueuedSequenceNumber = m.body
 	}

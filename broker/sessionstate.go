@@ -32,29 +32,45 @@ func (q *Queue) sessionState(now time.Time, token LockToken) (journal.Blob, erro
 // the messages. An empty state clears it. It may be as large as a message.
 func (q *Queue) SetSessionState(now time.Time, token LockToken, state []byte) error {
 	q.Tick(now)
+	plan, err := q.planState(token, state)
+	if err == nil {
+		err = q.checkRoom(plan.growth(), 0)
+	}
+	if err == nil {
+		plan.carryOut()
+	}
+	return err
+}
+
+// plannedState is a change of state that can fail only for want of room.
+type plannedState struct {
+	queue   *Queue
+	session *session
+	state   []byte
+}
+
+func (q *Queue) planState(token LockToken, state []byte) (plannedState, error) {
 	l, err := q.sessionLock(token)
-	if err != nil {
-		return err
+	switch {
+	case err != nil:
+		return plannedState{}, err
+	case len(state) > 0 && l.session.stateSize == 0 && q.sessions.states >= maxSessionStates:
+		return plannedState{}, fmt.Errorf("%w: %d sessions have state: clear that of sessions that are finished", ErrQuotaExceeded, maxSessionStates)
 	}
-	s := l.session
-	if len(state) == 0 {
+	return plannedState{q, l.session, state}, q.root.config.checkSize("state", len(state))
+}
+
+func (p *plannedState) growth() int { return len(p.state) - int(p.session.stateSize) }
+
+func (p *plannedState) carryOut() {
+	q, s := p.queue, p.session
+	if len(p.state) == 0 {
 		q.journal.DeleteSessionState(q.sub, string(s.id))
-		q.setStateSize(s, 0)
-		return nil
+	} else {
+		q.journal.PutSessionState(q.sub, string(s.id), bytes.Clone(p.state), int64(q.now))
 	}
-	if err := q.root.config.checkSize("state", len(state)); err != nil {
-		return err
-	}
-	if err := q.checkRoom(len(state)-int(s.stateSize), 0); err != nil {
-		return err
-	}
-	if s.stateSize == 0 && q.sessions.states >= maxSessionStates {
-		return fmt.Errorf("%w: %d sessions have state: clear that of sessions that are finished", ErrQuotaExceeded, maxSessionStates)
-	}
-	q.journal.PutSessionState(q.sub, string(s.id), bytes.Clone(state), int64(q.now))
-	q.setStateSize(s, len(state))
+	q.setStateSize(s, len(p.state))
 	s.stateSet = q.now
-	return nil
 }
 
 func (q *Queue) setStateSize(s *session, size int) {

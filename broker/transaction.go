@@ -3,13 +3,14 @@ package broker
 import (
 	"cmp"
 	"fmt"
+	"slices"
 	"time"
 
 	"github.com/peeklock/peeklock/internal/payload"
 )
 
-// A transaction is settlements, cancellations and sends that happen together or
-// not at all. Until it commits, the entity knows nothing of it: its sends are
+// A transaction is settlements, session states, cancellations and sends that
+// happen together or not at all. Until it commits, the entity knows nothing of it: its sends are
 // invisible, and its messages are simply locked. So a rollback is no work, and
 // a commit is one command. That checks every part first, and then carries out
 // all of them, which can no longer fail.
@@ -22,6 +23,7 @@ const MaxTransactionSize = 100
 type transaction struct {
 	queue       *Queue // the entity's root
 	settlements []plannedSettlement
+	states      []plannedState
 	cancels     []SequenceNumber
 	sends       []payload.Envelope
 	via         []viaSend
@@ -45,6 +47,16 @@ func (t *transaction) Settle(q *Queue, token LockToken, s Settlement) error {
 	}
 	t.settlements = append(t.settlements, plan)
 	return checkTransactionSize(len(t.settlements))
+}
+
+// SetSessionState adds a change to the state of a session of the queue. The last for a session counts.
+func (t *transaction) SetSessionState(q *Queue, token LockToken, state []byte) error {
+	plan, err := q.planState(token, state)
+	if err != nil {
+		return err
+	}
+	t.states = append(slices.DeleteFunc(t.states, func(old plannedState) bool { return old.session == plan.session }), plan)
+	return checkTransactionSize(len(t.states))
 }
 
 // CancelScheduled adds the deletion of scheduled messages.
@@ -73,14 +85,17 @@ func (t *transaction) Check() error {
 	if _, err := q.lookUp(t.cancels, scheduled, "scheduled message"); err != nil {
 		return err
 	}
-	if err := q.checkVia(viaSize); err != nil || len(t.sends) == 0 {
+	if err := cmp.Or(q.checkVia(viaSize), q.checkRoom(-t.freed(), 0)); err != nil || len(t.sends) == 0 {
 		return err
 	}
 	return cmp.Or(q.config.checkOnePartition(t.sends, "transaction"), q.checkSend(t.sends, t.freed()))
 }
 
-// freed returns the size of the messages whose last copies it completes.
+// freed returns the size of the messages whose last copies it completes, less the growth of its states.
 func (t *transaction) freed() (size int) {
+	for i := range t.states {
+		size -= t.states[i].growth()
+	}
 	for _, s := range t.settlements {
 		if m := s.queue.mustGet(s.lock.seq); s.Outcome == Complete && s.queue.extraCopies[m.body] == 0 {
 			size += int(m.size)
@@ -101,6 +116,9 @@ func (t *transaction) Commit() ([]Receipt, error) {
 	}
 	for i := range t.settlements {
 		t.settlements[i].carryOut()
+	}
+	for i := range t.states {
+		t.states[i].carryOut()
 	}
 	for _, send := range t.via {
 		q.sendVia(send.target, send.envelopes)

@@ -17,7 +17,7 @@ const (
 	backupTimeout = time.Minute // for each write
 )
 
-func (a *api) backup(w http.ResponseWriter, _ *http.Request) {
+func (a *api) backup(w http.ResponseWriter, r *http.Request) {
 	select {
 	case a.backups <- struct{}{}:
 		defer func() { <-a.backups }()
@@ -27,7 +27,7 @@ func (a *api) backup(w http.ResponseWriter, _ *http.Request) {
 	}
 	w.Header().Set("Content-Type", "application/octet-stream")
 	out := &patientWriter{w: w}
-	if err := a.Namespace.Backup(out); err != nil && !out.started {
+	if err := a.Namespace.Backup(r.Context(), out); err != nil && !out.started {
 		refuse(w, http.StatusServiceUnavailable, err.Error())
 	} else if err != nil {
 		panic(http.ErrAbortHandler) // the status has gone, so cut the stream

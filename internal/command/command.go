@@ -59,7 +59,7 @@ type ReceiveDeferred struct {
 // [ErrCanceled] after Port.Cancel, or else why the queue ended the stream.
 //
 // Deliveries may arrive until that last reply. Their locks outlive the stream,
-// so release those that cannot be passed on.
+// so release those that cannot be passed on, or else use [PutBack].
 type Attach struct {
 	is
 	Receiver broker.Receiver
@@ -77,6 +77,13 @@ type Credit struct {
 	// Drain takes away what credit is left once the ready messages are handed
 	// out. The stream is then told Drained, after those deliveries.
 	Drain bool
+}
+
+// PutBack undoes receive-and-deletes whose deliveries could not be passed on.
+// They keep their sequence numbers. Post it to the port that they came from, once.
+type PutBack struct {
+	is
+	Deliveries []broker.Delivery
 }
 
 // Peek shows messages without locking them. The reply has Deliveries.
@@ -167,6 +174,7 @@ type ListSessions struct {
 type Transact struct {
 	is
 	Settlements []PlacedSettlement
+	States      []PlacedState
 	Cancels     []broker.SequenceNumber
 	Sends       []Send
 
@@ -181,6 +189,12 @@ var ErrSpansEntities = fmt.Errorf("%w: Local transactions cannot span multiple t
 type PlacedSettlement struct {
 	Place journal.Place
 	Settlement
+}
+
+// PlacedState is a session's new state, with the Port.Place of the session.
+type PlacedState struct {
+	Place journal.Place
+	SetSessionState
 }
 
 // Reserve promises sequence numbers to messages that a transaction will

@@ -131,8 +131,6 @@ func (e entity) checkDestination() error {
 
 func (e entity) checkReceivable() error {
 	switch config := e.Config(); {
-	case e.isTopic:
-		return amqp.Errorf(amqp.NotAllowed, "Cannot create a message receiver on a topic. Receive from one of its subscriptions.")
 	case config.ForwardTo != "" && !e.isSubQueue:
 		return amqp.Errorf(amqp.NotAllowed, "Cannot create a message receiver on an entity with auto-forwarding enabled. Receive from '%s'.", config.ForwardTo)
 	case config.ReceiveDisabled:

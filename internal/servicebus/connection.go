@@ -161,6 +161,10 @@ func (c *connection) Credit(l *amqp.Link, credit amqp.Credit) {
 	case *receiver:
 		c.postSettlements() // a message abandoned before this flow is the next one served
 		end.takeCredit(credit)
+	case topicPeeker:
+		if credit.Limit > 0 {
+			l.Detach(errTopicReceiver)
+		}
 	case *replyLink:
 		if credit.Drain {
 			l.FinishDrain(credit.Limit)

@@ -175,7 +175,7 @@ var operations = map[string]operationKind{
 	"com.microsoft:renew-lock":                 {auth.Listen, atOnce, (*operation).renewLock},
 	"com.microsoft:renew-session-lock":         {auth.Listen, atOnce, (*operation).renewSessionLock},
 	"com.microsoft:get-session-state":          {auth.Listen, atOnce, (*operation).getSessionState},
-	"com.microsoft:set-session-state":          {auth.Listen, refused, (*operation).setSessionState},
+	"com.microsoft:set-session-state":          {auth.Listen, joins, (*operation).setSessionState},
 	"com.microsoft:get-message-sessions":       {auth.Listen, atOnce, (*operation).listSessions},
 	"com.microsoft:batch-delete-messages":      {auth.Listen, refused, (*operation).deleteMessages},
 	"com.microsoft:add-rule":                   {auth.Listen, refused, (*operation).addRule},

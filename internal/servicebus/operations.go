@@ -248,8 +248,16 @@ func (o *operation) setSessionState() (codec.Map, error) {
 		return nil, err
 	}
 	state, _ := optional(o.args, "session-state", aBinary)
-	_, err = o.call(&command.SetSessionState{Token: lock.Token, State: state})
-	return nil, err
+	cmd := command.SetSessionState{Token: lock.Token, State: state}
+	if o.txn == nil {
+		_, err = o.call(&cmd)
+		return nil, err
+	}
+	part := command.PlacedState{Place: actors.PortOf(o.queue.Queue).Place(), SetSessionState: cmd}
+	if _, err := o.call(&command.Transact{States: []command.PlacedState{part}, DryRun: true}); err != nil {
+		return nil, err
+	}
+	return nil, o.txn.setState(o.queue.root, part)
 }
 
 func (o *operation) listSessions() (codec.Map, error) {

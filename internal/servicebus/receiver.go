@@ -37,6 +37,12 @@ type receiver struct {
 	flow
 }
 
+// topicPeeker is a receiver on a topic. The Python SDK attaches one before it
+// peeks at the topic's scheduled messages, so it is refused only once it asks for a message.
+type topicPeeker struct{}
+
+var errTopicReceiver = amqp.Errorf(amqp.NotAllowed, "Cannot create a message receiver on a topic. Receive from one of its subscriptions.")
+
 func (c *connection) attachReceiver(l *amqp.Link, queue entity) error {
 	if err := queue.checkReceivable(); err != nil {
 		return err
@@ -49,6 +55,11 @@ func (c *connection) attachReceiver(l *amqp.Link, queue entity) error {
 		return errNeedsSession
 	case wanted != nil && !requiresSession:
 		return errHasNoSessions
+	}
+	if queue.isTopic {
+		l.Value = topicPeeker{}
+		_ = l.Accept(amqp.Reply{MaxMessageSize: largestMessage}) // it fails only if Detached is to follow
+		return nil
 	}
 	if err := c.joinCrossEntity(l, queue); err != nil {
 		return err

@@ -65,6 +65,7 @@ type transaction struct {
 type work struct {
 	home        *actors.Queue // the queue or topic that must commit it, or nil for any
 	settlements []command.PlacedSettlement
+	states      []command.PlacedState
 	cancels     []broker.SequenceNumber
 	sends       []plannedSend
 	onCommit    []func()
@@ -215,6 +216,12 @@ func (t *transaction) cancel(on *actors.Queue, numbers []broker.SequenceNumber) 
 	return t.add(work{home: on, cancels: numbers, messages: len(numbers)})
 }
 
+func (t *transaction) setState(home *actors.Queue, s command.PlacedState) error {
+	t.all.mu.Lock()
+	defer t.all.mu.Unlock()
+	return t.add(work{home: home, states: []command.PlacedState{s}, bytes: len(s.State)})
+}
+
 // settle adds a settlement of a message of the entity home. onCommit may be nil.
 func (t *transaction) settle(home *actors.Queue, s command.PlacedSettlement, onCommit func()) error {
 	properties, _ := payload.AppendProperties(nil, s.Properties) // only to weigh them; the entity judges them
@@ -247,6 +254,7 @@ func (t *transaction) add(part work) error {
 	}
 	t.home = cmp.Or(t.home, part.home)
 	t.settlements = append(t.settlements, part.settlements...)
+	t.states = append(t.states, part.states...)
 	t.cancels = append(t.cancels, part.cancels...)
 	t.sends = append(t.sends, part.sends...)
 	t.onCommit = append(t.onCommit, part.onCommit...)
@@ -261,7 +269,7 @@ func sameEntity(a, b *actors.Queue) bool {
 }
 
 func (w *work) command() *command.Transact {
-	cmd := &command.Transact{Settlements: w.settlements, Cancels: w.cancels}
+	cmd := &command.Transact{Settlements: w.settlements, States: w.states, Cancels: w.cancels}
 	for _, planned := range w.sends {
 		send := command.Send{Envelopes: planned.envelopes}
 		if !sameEntity(w.home, planned.to) {

@@ -191,8 +191,8 @@ func TestPartThatFailsIsRejectedAndDoomsTheCommit(t *testing.T) {
 		doomed("sequence number 99", func(id []byte) {
 			w.wantFailure(management.manageIn(id, "cancel-scheduled-message", "sequence-numbers", codec.List{99}), 404, messageNotFound, "")
 		})
-		doomed("set-session-state", func(id []byte) {
-			w.wantFailure(management.manageIn(id, "set-session-state"), 501, amqp.NotImplemented, "within a transaction")
+		doomed("batch-delete-messages", func(id []byte) {
+			w.wantFailure(management.manageIn(id, "batch-delete-messages"), 501, amqp.NotImplemented, "within a transaction")
 		})
 		doomed("The lock supplied is invalid", func(id []byte) {
 			w.fill(w.q, "a")
@@ -349,5 +349,24 @@ func TestTransactionsAreBoundedInNumberAndBytes(t *testing.T) {
 		w.check(err)
 		all.rollBack(co)
 		w.equal([]int{len(all.open), all.bytes}, []int{0, 0})
+	})
+}
+
+func TestSessionStateJoinsATransaction(t *testing.T) {
+	inWorld(t, func(w *world) {
+		c := w.login()
+		c.attach(fromSession("A"))
+		management, control := c.rpc("s/$management"), c.beside().coordinator()
+		for _, commit := range []bool{false, true} {
+			id := control.declare()
+			management.manageIn(id, "set-session-state", "session-id", "A", "session-state", []byte("new"))
+			w.equal(management.ok("get-session-state", "session-id", "A"), pairs("session-state", nil))
+			if commit {
+				w.equal(control.commit(id, 0), accepted)
+			} else {
+				control.rollBack(id)
+			}
+		}
+		w.equal(management.ok("get-session-state", "session-id", "A"), pairs("session-state", []byte("new")))
 	})
 }

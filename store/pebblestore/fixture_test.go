@@ -80,7 +80,7 @@ func writeV1(t *testing.T, clock *clockx.Mock, data string, backup io.Writer) {
 		writeWaiting(t, queueNamed(t, ns, "orders"))
 		takeAll(t, queueNamed(t, ns, "emptied"))
 		noError(t, ns.DeleteQueue(t.Context(), "deleted"))
-		noError(t, ns.Backup(backup))
+		noError(t, ns.Backup(t.Context(), backup))
 	})
 }
 

@@ -44,6 +44,7 @@ def test_schedule_and_cancel_on_a_topic(host, client):
     delay = timedelta(hours=1)
     cancelled, _ = sender.schedule_messages(messages("cancelled", "kept"), datetime.now(UTC) + delay)
     sender.cancel_scheduled_messages(cancelled)
+    assert bodies(client.get_queue_receiver(topic).peek_messages(10)) == ["kept"]
     assert host.counts(subscription, topic) == {}
     host.advance(2 * delay)
     assert str(receive_one(client.get_subscription_receiver(topic, subscription))) == "kept"

@@ -32,6 +32,21 @@ def constructors(package):
     return SimpleNamespace(client=package.ServiceBusClient.from_connection_string, renewer=package.AutoLockRenewer)
 
 
+class Keeper:
+    """A client holds its senders and receivers weakly, and would not close those that a test has let go."""
+
+    def __init__(self, client):
+        self._client = client
+        self._kept = []
+
+    def __getattr__(self, name):
+        def call(*args, **kwargs):
+            self._kept.append(getattr(self._client, name)(*args, **kwargs))
+            return self._kept[-1]
+
+        return call
+
+
 @pytest.fixture
 def connect(host, sdk):
     """Makes clients that never retry unless asked, and closes them with their senders and receivers."""
@@ -39,7 +54,7 @@ def connect(host, sdk):
 
         def connect(connection_string=host.connection_string, **options):
             options.setdefault("retry_total", 0)
-            return clients.enter_context(sdk.client(connection_string, **options))
+            return clients.enter_context(closing(Keeper(sdk.client(connection_string, **options))))
 
         yield connect
 

@@ -7,6 +7,7 @@ import (
 	"encoding/binary"
 	"encoding/hex"
 	"fmt"
+	"math"
 	"math/rand/v2"
 	"slices"
 	"time"
@@ -58,7 +59,7 @@ func Parse(data []byte) (Envelope, error) {
 	e := Envelope{Data: data, Size: len(data)}
 
 	ttl := codec.NewReader(header[codec.HeaderTTL])
-	e.TimeToLive = time.Duration(ttl.Uint32()) * time.Millisecond
+	e.TimeToLive = timeToLive(ttl.Uint32(), &properties)
 	if err := ttl.Err(); err != nil {
 		return Envelope{}, fmt.Errorf("ttl: %w", err)
 	}
@@ -84,6 +85,21 @@ func Parse(data []byte) (Envelope, error) {
 			properties.Append(nil), sections.ApplicationProperties, sections.Body, sections.Footer)
 	}
 	return e, nil
+}
+
+// timeToLive reads a header's ttl. The largest stands for any longer life, which
+// .NET then gives as two times, and for "never", which is how that goes out and
+// so how it comes back when a received message is sent again.
+func timeToLive(ttl uint32, properties *codec.Properties) time.Duration {
+	if ttl != math.MaxUint32 {
+		return time.Duration(ttl) * time.Millisecond
+	}
+	created, expires := codec.NewReader(properties[codec.PropCreationTime]), codec.NewReader(properties[codec.PropAbsoluteExpiryTime])
+	from, to := created.Time(), expires.Time()
+	if life := to.Sub(from); !from.IsZero() && life > time.Duration(ttl)*time.Millisecond && life != math.MaxInt64 {
+		return life
+	}
+	return 0
 }
 
 // NewID returns a message id in Azure's style: 32 hexadecimal digits.

@@ -49,6 +49,17 @@ func TestParseKeepsTheBytesAndFindsTheFacts(t *testing.T) {
 	}
 }
 
+func TestALifeTooLongForTheHeader(t *testing.T) {
+	created, year := time.UnixMilli(1e12), 365*24*time.Hour
+	for expires, want := range map[any]time.Duration{nil: 0, created.Add(year): year, created.AddDate(7000, 0, 0): 0} {
+		e := must(Parse(slices.Concat(section(codec.SectionHeader, codec.List{nil, nil, uint32(1<<32 - 1)}),
+			properties(map[int]any{codec.PropCreationTime: created, codec.PropAbsoluteExpiryTime: expires}), body)))
+		if e.TimeToLive != want {
+			t.Errorf("expiring at %v: got %v, want %v", expires, e.TimeToLive, want)
+		}
+	}
+}
+
 func TestAMessageWithoutAnIDIsStoredWithOne(t *testing.T) {
 	e, err := Parse(body)
 	if err != nil || e.MessageID != "" || e.Size != len(body) {

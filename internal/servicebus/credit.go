@@ -44,8 +44,9 @@ type flow struct {
 	draining    bool   // the actor has been told, and hears no more until it answers
 	drainLimit  uint64 // the limit that is being drained
 
-	rest     clockx.Timer // not nil while resting
-	lastRest time.Duration
+	returning int          // releases that the queue has not answered
+	rest      clockx.Timer // not nil while resting
+	lastRest  time.Duration
 }
 
 // takeCredit runs on the reader.
@@ -80,12 +81,14 @@ func (r *receiver) written(n int) {
 // room returns how much more the stream may have.
 func (r *receiver) room() amount {
 	window := min(max(connectionWindow/int(max(r.conn.receivers.Load(), 1)), minWindow), maxWindow)
-	if r.rest != nil || r.unwritten >= window {
+	if r.paused() || r.unwritten >= window {
 		return amount{}
 	}
 	bytes := uint64(window - r.unwritten)
 	return amount{min(excess(r.limit, r.count), bytes/deliveryOverhead+1), bytes}
 }
+
+func (f *flow) paused() bool { return f.rest != nil || f.returning > 0 }
 
 func excess(a, b uint64) uint64 { return a - min(a, b) }
 
@@ -126,11 +129,12 @@ func (r *receiver) cutOff() {
 	}
 }
 
-// startRest takes the stream's credit away. It must come before the release does.
+// startRest takes the stream's credit away. It must come before the release
+// does, and be followed by a call of returned.
 func (r *receiver) startRest() {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	if r.rest != nil || r.ended {
+	if r.returning++; r.rest != nil || r.ended {
 		return
 	}
 	r.lastRest = min(max(2*r.lastRest, firstRest), longestRest)

@@ -134,8 +134,7 @@ func (r *receiver) onReply(reply *command.Reply) {
 	}
 }
 
-// deliver sends what the stream was given, and releases what cannot be sent. A
-// message that is already deleted has nowhere to go back to, so it waits for credit.
+// deliver sends what the stream was given, and gives back what cannot be sent.
 func (r *receiver) deliver(deliveries []broker.Delivery) {
 	if len(deliveries) == 0 {
 		return
@@ -143,18 +142,50 @@ func (r *receiver) deliver(deliveries []broker.Delivery) {
 	r.used.Store(true)
 	encoder := newEncoder(r.conn.lead())
 	defer encoder.free()
-	var unsent []broker.LockToken
+	sent := 0
 	for i := range deliveries {
 		d := &deliveries[i]
 		r.had.messages++
 		r.had.bytes += uint64(d.Size)
-		if r.mode == broker.ReceiveAndDelete {
-			r.send(encoder, d)
-		} else if r.ended || r.rest != nil || r.count >= r.limit || !r.send(encoder, d) {
-			unsent = append(unsent, d.LockToken)
+		if sent == i && !r.ended && !r.paused() && r.count < r.limit && r.send(encoder, d) {
+			sent++
 		}
 	}
-	r.conn.release(r.port, unsent)
+	if unsent := deliveries[sent:]; len(unsent) > 0 && r.mode == broker.ReceiveAndDelete {
+		r.giveBack(&command.PutBack{Deliveries: unsent})
+	} else {
+		tokens := make([]broker.LockToken, len(unsent))
+		for i := range unsent {
+			tokens[i] = unsent[i].LockToken
+		}
+		r.release(tokens)
+	}
+}
+
+func (r *receiver) release(tokens []broker.LockToken) {
+	if len(tokens) > 0 {
+		r.giveBack(settleAll(tokens, broker.Settlement{Outcome: broker.Release}))
+	}
+}
+
+// giveBack pauses the stream until the queue has its messages again. Those that
+// it handed out meanwhile come before that reply, and so go back too, instead of
+// overtaking the others.
+func (r *receiver) giveBack(cmd command.Command) {
+	r.returning++
+	r.grant()
+	r.conn.post(r.port, cmd, func(reply *command.Reply) {
+		if reply.Err == nil { // or the stream has ended too, and we may still hold the lock
+			r.returned(1)
+		}
+	})
+}
+
+func (r *receiver) returned(n int) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	r.returning -= n
+	r.topUp()
 }
 
 // send reports false if the link has ended.
@@ -184,7 +215,7 @@ func (r *receiver) takeBack() {
 		r.unwritten -= unsent.Unwritten
 		tokens = append(tokens, guidOrder(unsent.Tag))
 	}
-	r.conn.release(r.port, tokens)
+	r.release(tokens)
 }
 
 // end stops the stream of a link that has ended. Only its first call counts.

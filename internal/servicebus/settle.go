@@ -111,7 +111,11 @@ func (c *connection) postSettlements() {
 }
 
 func (r *receiver) answer(answers []settlementAnswer, reply *command.Reply) {
+	released := 0
 	for i, a := range answers {
+		if a.kind == amqp.Released {
+			released++
+		}
 		err := reply.Err
 		if reply.Errs != nil {
 			err = reply.Errs[i]
@@ -124,6 +128,9 @@ func (r *receiver) answer(answers []settlementAnswer, reply *command.Reply) {
 			// A dead-lettering is confirmed by a rejection with no error in it.
 			r.link.Settle(a.id, amqp.State{Kind: a.kind, UndeliverableHere: a.deferred})
 		}
+	}
+	if released > 0 {
+		r.returned(released)
 	}
 }
 

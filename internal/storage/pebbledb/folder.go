@@ -62,7 +62,9 @@ func lockFolder(dir string, opts Options) (_ *folder, err error) {
 		return nil, errors.New("no path was given: name a folder")
 	}
 	f := &folder{fs: opts.FS, dir: dir, log: opts.Logger, memTableBytes: opts.MemTableBytes}
-	if err := f.fs.MkdirAll(dir, 0o700); err != nil {
+	if err := f.fs.MkdirAll(dir, 0o700); errors.Is(err, syscall.ENOTDIR) {
+		return nil, fmt.Errorf("%w: name a folder, not a file", err)
+	} else if err != nil {
 		return nil, err
 	}
 	if f.fs == vfs.Default {

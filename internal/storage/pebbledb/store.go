@@ -127,6 +127,10 @@ func (s *Store) apply(groups [][]storage.Op, size int) error {
 	if err := batch.Commit(pebble.Sync); err != nil {
 		return err
 	}
+	// Open files go on taking writes after their folder has been deleted.
+	if _, err := s.folder.fs.Stat(s.folder.fs.PathJoin(s.folder.dir, identityName)); err != nil {
+		return fmt.Errorf("the data folder was deleted or moved while it was in use: %w", err)
+	}
 	s.commits++
 	s.reclaimer.note(work)
 	fl := floor{commits: s.commits, wal: s.engine.wal.Load(), olderWAL: s.engine.olderWAL.Load()}

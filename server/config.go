@@ -5,6 +5,8 @@ import (
 	"fmt"
 	"log/slog"
 	"net"
+	"reflect"
+	"strconv"
 	"strings"
 
 	"github.com/peeklock/peeklock/broker"
@@ -26,7 +28,8 @@ type Config struct {
 	// Memory keeps nothing on disk, and so loses everything when the server stops.
 	Memory bool
 
-	// Queues are created at the start. One that exists is left as it is.
+	// Queues are created at the start. One that exists is left as it is, with a
+	// warning if it differs: change it with Namespace.UpdateQueue.
 	Queues []Queue
 
 	// RootKey is the secret of the key named RootManageSharedAccessKey. Empty means
@@ -51,6 +54,17 @@ type Queue struct {
 	Config broker.QueueConfig
 }
 
+// differences names the settings that the declaration asks for and the queue lacks.
+func (q Queue) differences(existing broker.QueueConfig) (names []string) {
+	have := reflect.ValueOf(existing)
+	for field, want := range reflect.ValueOf(q.Config).Fields() {
+		if (!want.IsZero() || field.Name == "RequiresSession") && !want.Equal(have.FieldByIndex(field.Index)) {
+			names = append(names, field.Name)
+		}
+	}
+	return names
+}
+
 // prepare checks all that can be checked before anything is opened, and fills in the defaults.
 func (c Config) prepare() (Config, error) {
 	if c.Memory && c.DataDir != "" {
@@ -66,8 +80,9 @@ func (c Config) prepare() (Config, error) {
 		c.Listen = []string{"127.0.0.1:5672", "127.0.0.1:5671", "127.0.0.1:5300"}
 	}
 	for _, address := range c.Listen {
-		if _, port, err := net.SplitHostPort(address); err != nil || port == "" {
-			return c, fmt.Errorf("cannot listen on %q: write it as HOST:PORT, such as 127.0.0.1:5672", address)
+		_, port, _ := net.SplitHostPort(address)
+		if _, err := strconv.ParseUint(port, 10, 16); err != nil {
+			return c, fmt.Errorf("cannot listen on %q: write it as HOST:PORT with a port up to 65535, such as 127.0.0.1:5672", address)
 		}
 	}
 	if strings.Contains(c.RootKey, ";") || strings.TrimSpace(c.RootKey) != c.RootKey {

@@ -60,7 +60,7 @@ func (s *Server) start(ctx context.Context, config Config) (err error) {
 	for _, address := range config.Listen {
 		socket, err := new(net.ListenConfig).Listen(ctx, "tcp", address)
 		if err != nil {
-			return fmt.Errorf("%w: stop what uses that address, or listen on another", err)
+			return fmt.Errorf("%w: choose an address of this machine that nothing else listens on", err)
 		}
 		s.sockets = append(s.sockets, socket)
 		local = local && listener.IsLoopback(socket.Addr())
@@ -106,9 +106,10 @@ func (s *Server) declare(ctx context.Context, queues []Queue, log *slog.Logger) 
 		existing, err := s.namespace.Queue(declared.Name)
 		if errors.Is(err, broker.ErrEntityNotFound) {
 			_, err = s.namespace.CreateQueue(ctx, declared.Name, declared.Config)
-		} else if err == nil && existing.Config().RequiresSession != declared.Config.RequiresSession {
-			log.Warn("a declared queue exists already with another session setting, and keeps it",
-				"queue", existing.Name(), "requiresSession", existing.Config().RequiresSession)
+		} else if err == nil {
+			if names := declared.differences(existing.Config()); names != nil {
+				log.Warn("a declared queue exists already with other settings, and keeps them", "queue", existing.Name(), "settings", names)
+			}
 		}
 		if err != nil {
 			return err

@@ -75,6 +75,14 @@ func TestTheDefaultIsDurableAndLeavesExistingQueuesAlone(t *testing.T) {
 	}
 }
 
+func TestDifferencesNameOnlyWhatWasAskedFor(t *testing.T) {
+	existing := broker.QueueConfig{MaxDeliveryCount: 10, MaxSizeInMegabytes: 5, LockDuration: 1, RequiresSession: true}
+	got := Queue{Config: broker.QueueConfig{MaxDeliveryCount: 3, LockDuration: 1}}.differences(existing)
+	if strings.Join(got, " ") != "MaxDeliveryCount RequiresSession" {
+		t.Fatal(got)
+	}
+}
+
 func TestABadConfigIsRefusedBeforeAnythingIsMade(t *testing.T) {
 	t.Chdir(t.TempDir())
 	for mention, config := range map[string]Config{

@@ -8,14 +8,19 @@ import (
 	"os/signal"
 	"strings"
 	"syscall"
+	"time"
 
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
+
+	"github.com/peeklock/peeklock/clockx"
 )
 
 func main() {
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
-	context.AfterFunc(ctx, stop) // a second signal ends the process at once
+	// A second signal ends the process at once, unless it comes with the first, as
+	// it does from a supervisor that signals both the process and its group.
+	context.AfterFunc(ctx, func() { clockx.Real().At(clockx.Real().Now().Add(time.Second), stop) })
 	paceCollector()
 	if err := newRoot().ExecuteContext(ctx); err != nil {
 		fmt.Fprintln(os.Stderr, "peeklock:", err)
@@ -53,7 +58,11 @@ func readEnvironment(flags *pflag.FlagSet) (err error) {
 		if value == "" || f.Changed || flags.Changed(rivals[f.Name]) || err != nil {
 			return
 		}
-		if f.Value.Set(value) != nil {
+		switch {
+		case f.Value.Set(value) == nil:
+		case f.Value.Type() == "bool":
+			err = fmt.Errorf("%s is %q: use true or false", variable, value)
+		default:
 			err = fmt.Errorf("%s is %q, which is not a valid %s for --%s", variable, value, f.Value.Type(), f.Name)
 		}
 	})

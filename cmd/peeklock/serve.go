@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"github.com/spf13/cobra"
+	"github.com/spf13/pflag"
 
 	"github.com/peeklock/peeklock/broker"
 	"github.com/peeklock/peeklock/server"
@@ -28,10 +29,15 @@ func newServe() *cobra.Command {
 		Use:     "serve",
 		Short:   "Run the broker",
 		Example: "  peeklock serve --queue orders --session-queue carts\n  peeklock serve --memory --listen 127.0.0.1:0 --queue orders",
-		Args:    cobra.NoArgs,
+		Args: func(_ *cobra.Command, args []string) error {
+			if len(args) > 0 {
+				return fmt.Errorf("serve takes only flags: for a queue, write --queue %s", args[0])
+			}
+			return nil
+		},
 		RunE: func(cmd *cobra.Command, _ []string) error {
-			if cmd.Flags().Changed("data") && config.DataDir == "" {
-				return errors.New("--data is empty: name a folder, or leave the flag out")
+			if err := refuseEmpty(cmd.Flags()); err != nil {
+				return err
 			}
 			for _, name := range queues {
 				config.Queues = append(config.Queues, server.Queue{Name: strings.TrimSpace(name)})
@@ -52,6 +58,16 @@ func newServe() *cobra.Command {
 	flags.StringVar(&config.RootKey, "root-key", "", "the root key's `SECRET` (default: the emulator's well-known one on loopback, else a generated one)")
 	flags.BoolVar(&config.AllowPlaintext, "allow-plaintext", false, "serve clients on other machines, though connections are not encrypted")
 	return cmd
+}
+
+// refuseEmpty catches a shell variable that was not set, which would otherwise mean the default.
+func refuseEmpty(flags *pflag.FlagSet) (err error) {
+	flags.Visit(func(f *pflag.Flag) {
+		if value := f.Value.String(); value == "" || value == "[]" {
+			err = fmt.Errorf("--%s is empty: give it a value, or leave the flag out", f.Name)
+		}
+	})
+	return err
 }
 
 func serve(ctx context.Context, config server.Config, out io.Writer) error {

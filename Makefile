@@ -4,10 +4,11 @@
 LINT_VERSION := v2.15.0
 LINT         := $(CURDIR)/.tools/golangci-lint-$(LINT_VERSION)
 MODULES      := . interop/go interop/sql
+LANGUAGES    := python javascript java
 
-.PHONY: test build lint unit interop mutants install-check stress crash fuzz bench-sessions bench-backlog
+.PHONY: test build lint unit mutants interop install-check stress crash fuzz bench-sessions bench-backlog
 
-test: lint unit interop mutants install-check
+test: lint unit mutants interop install-check
 
 build:
 	CGO_ENABLED=0 go build -o bin/peeklock ./cmd/peeklock
@@ -18,17 +19,35 @@ $(LINT):
 
 lint: $(LINT)
 	@unformatted=$$(gofmt -l .); [ -z "$$unformatted" ] || { echo "run gofmt -w on: $$unformatted"; exit 1; }
-	for module in $(MODULES); do (cd $$module && go mod tidy -diff && go vet ./... && $(LINT) run) || exit 1; done
+	for module in $(MODULES); do \
+		(cd $$module && go mod tidy -diff && go vet -tags matrix,mutants ./... && $(LINT) run --build-tags matrix,mutants) || exit 1; \
+	done
 
 unit:
 	go test -race ./...
 
+mutants:
+	go test -tags mutants -count=1 ./stress/mutants
+
+# With no package named, go test prints what a suite has to say about a skip.
 interop:
-	cd interop/go && go test -race -count=1 ./...
-	cd interop/sql && go test -race -count=1 ./...
+	cd interop/go && go test -race -count=1
+	cd interop/sql && go test -race -count=1
+	go build -o bin/host ./interop/host
+	for language in $(LANGUAGES); do PEEKLOCK_HOST=$(CURDIR)/bin/host scripts/suite.sh interop/$$language/run test || exit 1; done
+	cd interop/go && go test -race -count=1 -tags matrix -run Matrix
 
 install-check:
 	scripts/install-check.sh
+
+stress:
+	go test -race -count=1 -timeout 0 ./stress -stress.seed=0 -stress.scale=20
+	go test -tags mutants -count=1 -timeout 0 ./stress/mutants -all
+
+crash:
+	go test -count=1 -timeout 0 -v ./stress/crash -run TestPowerCuts -runs 10000
+	go test -count=1 -timeout 0 ./internal/storage/pebbledb -seeds 400
+	cd interop/go && go test -count=1 -timeout 0 -v -run TestKillUnderLoad -kill-rounds 100
 
 fuzz:
 	scripts/fuzz.sh
@@ -37,5 +56,6 @@ bench-sessions:
 	go test ./stress -run '^$$' -bench Sessions -benchtime 300ms
 
 MESSAGES ?= 1000000
+SHAPE    ?= .
 bench-backlog:
-	CGO_ENABLED=0 go test ./stress/backlog -run '^$$' -bench . -benchtime 1x -timeout 0 -messages $(MESSAGES)
+	CGO_ENABLED=0 go test ./stress/backlog -run '^$$' -bench './$(SHAPE)' -benchtime 1x -timeout 0 -messages $(MESSAGES)

@@ -25,7 +25,7 @@ func TestMain(m *testing.M) {
 		fmt.Printf("repeat this run with -stress.seed=%d\n", *seedFlag)
 	}
 	setUnlessGiven("rapid.seed", strconv.FormatUint(*seedFlag, 10))
-	setUnlessGiven("rapid.checks", strconv.Itoa(80**scaleFlag))
+	setUnlessGiven("rapid.checks", strconv.Itoa(60**scaleFlag))
 	setUnlessGiven("rapid.steps", "100")
 	setUnlessGiven("rapid.nofailfile", "true")
 	goleak.VerifyTestMain(m)

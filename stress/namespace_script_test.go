@@ -29,6 +29,7 @@ func entityOf(path string) string {
 type namespaceScript struct {
 	scripts map[string]*script  // by path, of all that exist
 	targets map[string][]string // by path: where it may forward, and its entity send in a transaction
+	sources map[string]string   // by entity: the one path that has it as a target
 	crowded string              // the entity that is nearly full, if any
 	divided string              // the entity that is partitioned, if any
 	echo    string              // the subscription from which messages can come back to the topic, if any
@@ -36,24 +37,23 @@ type namespaceScript struct {
 }
 
 func newNamespaceScript(d dice) *namespaceScript {
-	s := &namespaceScript{scripts: map[string]*script{}, targets: map[string][]string{}}
-	if d.oneIn(5) {
+	s := &namespaceScript{scripts: map[string]*script{}, targets: map[string][]string{}, sources: map[string]string{}}
+	if d.oneIn(4) {
 		s.crowded = pick(d, scriptEntities...)
 	}
 	if d.oneIn(3) {
 		s.divided = pick(d, scriptEntities...)
 	}
-	sources := map[string]string{}
 	for _, target := range pick(d, scriptEntities, scriptQueues) {
 		source := target
 		for source == target || entityOf(source) == s.crowded {
 			source = pick(d, scriptReceivers...)
 		}
-		sources[target], s.targets[source] = source, append(s.targets[source], target)
+		s.sources[target], s.targets[source] = source, append(s.targets[source], target)
 	}
-	s.echo = sources[topicName]
+	s.echo = s.sources[topicName]
 	for range scriptQueues {
-		s.echo = cmp.Or(sources[s.echo], s.echo)
+		s.echo = cmp.Or(s.sources[s.echo], s.echo)
 	}
 	return s
 }
@@ -62,11 +62,14 @@ func (s *namespaceScript) config(d dice, path string) model.Config {
 	c := randomConfig(d)
 	c.Sessions, c.IgnoreFilterErrors, c.SendDisabled, c.ReceiveDisabled = d.oneIn(3), d.oneIn(3), d.oneIn(12), d.oneIn(12)
 	c.Window, c.Partitioned = d.maybeSeconds(4, 10), entityOf(path) == s.divided
+	if c.Partitioned && !d.oneIn(3) {
+		c.Window = d.seconds(10) // most of its rules need duplicate detection
+	}
 	if old := s.scripts[path]; old != nil {
 		c.Sessions, c.Window = old.config.Sessions != d.oneIn(20), old.config.Window
 	}
 	if entityOf(path) == s.crowded {
-		c.MaxSize = tight
+		c.MaxSize, c.KeepExpired = tight, true
 	}
 	if targets := s.targets[path]; targets != nil && !d.oneIn(6) {
 		if c.Sessions != d.oneIn(4) {
@@ -120,6 +123,8 @@ func (s *namespaceScript) next(d dice, now time.Duration) model.Op {
 		return model.Op{Kind: pick(d, model.AddRule, model.AddRule, model.RemoveRule), Path: path, Rules: s.rules(d, path)}
 	case n < 18:
 		return model.Op{Kind: pick(d, model.Peek, model.Receive), Path: path, DeadLetters: true, Stranded: true, Max: 3, Delete: true}
+	case n < 25 && s.sources[s.crowded] != "":
+		return s.transaction(d, s.sources[s.crowded], now) // which sends to it
 	case n < 30:
 		return s.transaction(d, pick(d, scriptReceivers...), now)
 	case path == topicName && s.scripts[path] != nil && n < 50:
@@ -146,7 +151,7 @@ func (s *namespaceScript) next(d dice, now time.Duration) model.Op {
 // of its copies duplicates further on.
 func (s *namespaceScript) send(d dice, path string, now time.Duration) model.Op {
 	maker := script{batch: 3, sent: s.sent}
-	if s.crowded != "" && (path == s.crowded || d.oneIn(3)) {
+	if path == s.crowded || path == entityOf(s.sources[s.crowded]) {
 		maker.config.MaxSize = tight
 	}
 	messages := maker.messages(d, now)

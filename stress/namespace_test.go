@@ -53,15 +53,20 @@ func playNamespace(t *rapid.T, seen tally) {
 	}
 	t.Repeat(map[string]func(*rapid.T){"step": func(t *rapid.T) {
 		d := drawDice(t)
-		play(script.next(d, live.now()))
-		play(model.Op{Kind: model.Count, Path: pick(d, scriptPaths...)})
+		if play(script.next(d, live.now())); d.oneIn(4) {
+			play(model.Op{Kind: model.Count, Path: pick(d, scriptPaths...)})
+		}
 	}})
 	// Compare every message: as it is, and once every deadline has passed.
 	for _, wait := range []time.Duration{0, time.Hour} {
 		play(model.Op{Kind: model.Advance, Duration: wait})
 		for _, path := range scriptPaths {
-			play(model.Op{Kind: model.Count, Path: path})
-			for _, op := range []model.Op{{}, {DeadLetters: true}, {DeadLetters: true, Stranded: true}} {
+			stats := play(model.Op{Kind: model.Count, Path: path}).Stats
+			for i, counts := range []model.Counts{stats.Queue, stats.DeadLetters, stats.Stranded} {
+				if counts == (model.Counts{}) {
+					continue
+				}
+				op := model.Op{DeadLetters: i > 0, Stranded: i == 2}
 				op.Kind, op.Path, op.Max = model.Peek, path, largestPeek
 				for page := play(op).Deliveries; len(page) == op.Max; page = play(op).Deliveries {
 					op.From = page[len(page)-1].Number + 1

@@ -98,8 +98,8 @@ var further = []mutant{
 		map[string]string{restarts: differs},
 	},
 	{
-		"a canceled receive that counts", "actors/commands.go",
-		"broker.Settlement{Outcome: broker.Release}", "broker.Settlement{Outcome: broker.Abandon}",
+		"a canceled receive that counts", "broker/host.go",
+		"LockToken])\n\t\tq.release(&m)", "LockToken])\nq.fail(&m, q.now, 0)",
 		map[string]string{storm: "broken promise, only deliveries that reached a receiver are counted"},
 	},
 	{

@@ -133,8 +133,10 @@ func (n *Namespace) canForward(c Config) bool {
 func (n *Namespace) size(root *node) (size int) {
 	bodies := map[int64]int{}
 	for _, q := range n.entity(root) {
-		for _, m := range slices.Concat(q.messages, q.stranded.messages) {
-			bodies[m.body] = m.Size
+		for _, messages := range [][]message{q.messages, q.stranded.messages} {
+			for i := range messages {
+				bodies[messages[i].body] = messages[i].Size
+			}
 		}
 		for _, state := range q.states {
 			size += state.Len()

@@ -2,6 +2,7 @@ package model
 
 import (
 	"cmp"
+	"maps"
 	"slices"
 	"time"
 )
@@ -19,7 +20,7 @@ func (q *Queue) send(op Op) (r Result) {
 	return r
 }
 
-// refuseSend returns why the queue will not take all the messages and so many more bytes, if there is a reason.
+// refuseSend returns why the queue will not take all the messages and so many more bytes (or fewer), if there is a reason.
 func (q *Queue) refuseSend(messages []Message, more int) Failure {
 	if q.config.SendDisabled {
 		return Disabled
@@ -27,12 +28,12 @@ func (q *Queue) refuseSend(messages []Message, more int) Failure {
 	if err := q.refuseMessages(messages); err != "" {
 		return err
 	}
-	// Duplicates take no room, so try it on a copy.
-	trial := q.Clone()
+	// Duplicates take no room, so try it on an empty queue with the same history.
+	trial := &Queue{config: q.config, now: q.now, accepted: maps.Clone(q.accepted)}
 	for _, m := range messages {
 		trial.sendOne(m)
 	}
-	if !q.hasRoom(trial.stats().Size - q.stats().Size + more) {
+	if !q.hasRoom(trial.stats().Size + more) {
 		return Full
 	}
 	return ""

@@ -46,29 +46,40 @@ func (n *Namespace) refuseCommit(home *node, parts []Op) Failure {
 		}
 	}
 	var own []Message
-	passing := 0 // bytes for other entities
+	freed := 0
 	for i, op := range parts {
-		switch q := n.find(op.Path); {
-		case op.Kind != Send:
-			if err := q.Clone().apply(op).Err; err != "" {
-				return err
+		q := n.find(op.Path)
+		if op.Kind == Send {
+			if q == home {
+				own = append(own, op.Messages...)
 			}
-			if op.Lock != "" && slices.ContainsFunc(parts[:i], func(o Op) bool { return o.Lock == op.Lock }) {
-				return NotAllowed
-			}
-		case q == home:
-			own = append(own, op.Messages...)
-		default:
-			for _, m := range op.Messages {
-				passing += m.Size
-			}
+			continue
+		}
+		if err := q.Clone().apply(op).Err; err != "" {
+			return err
+		}
+		if op.Lock != "" && slices.ContainsFunc(parts[:i], func(o Op) bool { return o.Lock == op.Lock }) {
+			return NotAllowed
+		}
+		if m, _ := q.locked(op); op.Kind == Complete && n.copies(home, m.body) == 1 {
+			freed += m.Size
 		}
 	}
-	if own == nil && passing == 0 {
+	// What only passes through has an allowance, which no script uses up.
+	switch passing := slices.ContainsFunc(parts, func(op Op) bool { return op.Kind == Send && op.Path != home.path }); {
+	case passing && home.config.SendDisabled:
+		return Disabled
+	case own == nil:
 		return ""
-	}
-	if home.spansPartitions(own) {
+	case home.spansPartitions(own):
 		return NotAllowed
 	}
-	return home.refuseSend(own, passing)
+	return home.refuseSend(own, -freed)
+}
+
+func (n *Namespace) copies(root *node, body int64) (count int) {
+	for _, q := range n.entity(root) {
+		count += len(q.where(func(m *message) bool { return m.body == body }))
+	}
+	return count
 }

@@ -48,6 +48,7 @@ type Conn struct {
 
 	// What counts against the limits.
 	links, unsettled, inputBytes, queuedBytes int
+	lost                                      int // see session.lost
 }
 
 // errClosing stops the reader once the connection is closing for a known cause.
@@ -248,6 +249,7 @@ func (c *Conn) detachAll(e Ending) {
 // panic does not leave the handler holding on to the other links.
 func (c *Conn) reportDetached(e Ending, links ...*Link) {
 	for _, l := range links {
+		c.guard(l.reportLostPart)
 		c.guard(func() { c.handler.Detached(l, e) })
 	}
 	if len(links) > 0 {

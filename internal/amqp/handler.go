@@ -37,6 +37,10 @@ type Handler interface {
 	// unless it is part of a transaction and neither side has settled the delivery.
 	Settlement(l *Link, s Settlement)
 
+	// PartLost reports that a transfer or an outcome within a transaction was
+	// dropped, because its link had ended. It may come more than once for a part.
+	PartLost(txnID []byte)
+
 	// Detached is the reader's last call for a link, made once for every Attach.
 	// For a link that we ended, it comes when the peer answers or the connection
 	// ends. For one that the peer ends, it comes before our answer is sent.

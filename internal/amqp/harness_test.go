@@ -29,6 +29,8 @@ type recorder struct {
 	written atomic.Int64
 }
 
+type lostPart string
+
 type detached struct {
 	link *amqp.Link
 	amqp.Ending
@@ -49,6 +51,7 @@ func (r *recorder) Message(_ *amqp.Link, m amqp.Message)       { r.record(m) }
 func (r *recorder) Credit(_ *amqp.Link, c amqp.Credit)         { r.record(c) }
 func (r *recorder) Settlement(_ *amqp.Link, s amqp.Settlement) { r.record(s) }
 func (r *recorder) Detached(l *amqp.Link, e amqp.Ending)       { r.record(detached{l, e}) }
+func (r *recorder) PartLost(txnID []byte)                      { r.record(lostPart(txnID)) }
 func (r *recorder) Flush()                                     { r.flushes.Add(1) }
 func (r *recorder) Written(_ *amqp.Link, n int)                { r.written.Add(int64(n)) }
 

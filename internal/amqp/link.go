@@ -184,6 +184,9 @@ func (l *Link) end() {
 		return
 	}
 	l.state = linkEnded
+	if l.partial != nil {
+		l.losePart(l.partial.TxnID) // its later frames need not name the transaction
+	}
 	l.dropPartial()
 	l.session.forget(l)
 	for i := range l.queue {

@@ -7,6 +7,7 @@ type inbound struct {
 	maxMessageSize uint64
 	announced      uint64   // the limit that the peer has been told
 	partial        *Message // a delivery with frames still to come
+	lostPart       []byte   // the transaction of a dropped delivery, until that is reported
 }
 
 // Grant lets the peer send n more deliveries on a link that we receive on. It is
@@ -34,6 +35,7 @@ func (s *session) onTransfer(p *Transfer, payload []byte) error {
 	}
 	m, whole, err := l.receive(p, payload)
 	if !whole {
+		l.reportLostPart()
 		return err
 	}
 	if !m.Oversized {
@@ -59,7 +61,8 @@ func (l *Link) receive(p *Transfer, payload []byte) (m Message, whole bool, err 
 	case l.Sending():
 		return m, false, Errorf(IllegalState, "transfer on handle %d, which is the client's receiver", p.Handle)
 	case !l.live():
-		return m, false, nil // it crossed our detach
+		l.losePart(p.State.TxnID) // it crossed our detach
+		return m, false, nil
 	case p.Resume:
 		return m, false, Errorf(NotImplemented, "resuming a delivery is not supported; send it again")
 	case l.partial != nil:
@@ -71,6 +74,7 @@ func (l *Link) receive(p *Transfer, payload []byte) (m Message, whole bool, err 
 		return m, false, Errorf(InvalidField, "the first transfer of a delivery has no delivery-id")
 	case l.credit() == 0 || l.state == linkAsked:
 		l.detach(Errorf(TransferLimitExceeded, "a message was sent without link credit"))
+		l.losePart(p.State.TxnID)
 		return m, false, nil
 	default:
 		m = Message{ID: DeliveryID(p.DeliveryID.Value), Format: p.MessageFormat}
@@ -111,6 +115,21 @@ func (l *Link) dropPartial() {
 	if l.partial != nil {
 		l.conn.inputBytes -= len(l.partial.Payload)
 		l.partial = nil
+	}
+}
+
+func (l *Link) losePart(txnID []byte) {
+	if txnID != nil {
+		l.lostPart = txnID
+	}
+}
+
+// reportLostPart runs on the reader, without the lock.
+func (l *Link) reportLostPart() {
+	var txnID []byte
+	l.conn.locked(func() { txnID, l.lostPart = l.lostPart, nil })
+	if txnID != nil {
+		l.conn.handler.PartLost(txnID)
 	}
 }
 

@@ -127,3 +127,5 @@ func (r *relay) listen(t *testing.T) (addr string) {
 	})
 	return listener.Addr().String()
 }
+
+func (*relay) PartLost([]byte) {}

@@ -28,6 +28,11 @@ type session struct {
 
 	nextDelivery uint32
 	unsettled    map[uint32]sentDelivery
+
+	// lost holds the deliveries that were unsettled when their links ended, to
+	// tell an outcome that comes too late from one that is only repeated.
+	lost      map[uint32]sentDelivery
+	forgotten bool // some were let go, at the limit
 }
 
 // serialDistance is a - b for counters that wrap.
@@ -49,6 +54,7 @@ func (c *Conn) onBegin(channel uint16, p *Begin) error {
 		channel:      channel,
 		links:        map[uint32]*Link{},
 		unsettled:    map[uint32]sentDelivery{},
+		lost:         map[uint32]sentDelivery{},
 		nextIncoming: p.NextOutgoingID,
 		windowStart:  p.NextOutgoingID,
 		peerWindow:   p.IncomingWindow,
@@ -74,7 +80,8 @@ func (s *session) onEnd(p *End) {
 func (s *session) remove() (links []*Link) {
 	// First, so that each link does not search these for its own entries.
 	s.conn.unsettled -= len(s.unsettled)
-	s.unsettled, s.blocked = nil, nil
+	s.conn.lost -= len(s.lost)
+	s.unsettled, s.lost, s.blocked = nil, nil, nil
 	for _, l := range s.links {
 		l.remove()
 		links = append(links, l)
@@ -149,6 +156,7 @@ func (s *session) forget(l *Link) {
 		}
 		if d.link == l {
 			s.dropUnsettled(id, l)
+			s.keepLost(id, d)
 		}
 	}
 }

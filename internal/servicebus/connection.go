@@ -181,6 +181,9 @@ func (c *connection) Settlement(l *amqp.Link, s amqp.Settlement) {
 	}
 }
 
+// PartLost implements amqp.Handler.
+func (c *connection) PartLost(txnID []byte) { c.transactions.failPart(txnID, errPartLost, "") }
+
 // Written implements amqp.Handler.
 func (c *connection) Written(l *amqp.Link, n int) {
 	switch end := l.Value.(type) {

@@ -37,6 +37,8 @@ var (
 		"The transaction was rolled back, because it lasted more than %v. Start another.", transactionTime)
 	errPartUnderWay = amqp.Errorf(amqp.NotAllowed,
 		"A request in it had not been answered. Wait for every reply before the commit.")
+	errPartLost = amqp.Errorf(amqp.DetachForced,
+		"A send or a settlement in it came after its link had ended. Attach the link again, and start another.")
 )
 
 // transactions is those of one connection. Its lock also guards each of them.

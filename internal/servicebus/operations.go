@@ -18,8 +18,8 @@ import (
 
 func (o *operation) schedule() (codec.Map, error) {
 	messages := required(o.args, "messages", encodedMessages)
-	if o.args.err != nil {
-		return nil, o.args.err
+	if err := cmp.Or(o.args.err, checkBatchCount(len(messages))); err != nil {
+		return nil, err
 	}
 	envelopes := make([]payload.Envelope, len(messages))
 	for i, message := range messages {

@@ -89,13 +89,14 @@ func (l *requestLink) open(m amqp.Message) (*request, error) {
 	if q.replies = l.findReplyLink(replyTo.Text()); q.replies == nil {
 		return nil, amqp.Errorf(amqp.NotAllowed, "There is no link to reply on. Attach a receiver to '%.300s' first.", l.node.path)
 	}
+	if !l.conn.requestRoom.TryAcquire(q.room) { // first, since decoding is what costs
+		return nil, amqp.Errorf(serverBusy, "The connection has too many requests under way. Read their replies, then retry.")
+	}
 	if q.properties, err = codec.DecodeMap(sections.ApplicationProperties); err != nil {
+		l.conn.requestRoom.Release(q.room)
 		return nil, errUndecodable("The request", err)
 	}
 	q.body = valueOf(sections)
-	if !l.conn.requestRoom.TryAcquire(q.room) {
-		return nil, amqp.Errorf(serverBusy, "The connection has too many requests under way. Read their replies, then retry.")
-	}
 	return q, nil
 }
 

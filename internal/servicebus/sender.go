@@ -25,6 +25,9 @@ const (
 	batchFormat  = 0x80013700
 	maxBatchSize = 1 << 20
 
+	// maxBatchCount is the broker's limit, applied here before any envelope is built.
+	maxBatchCount = 100_000
+
 	// largestMessage is the most that any entity can be set to allow.
 	largestMessage = 100 << 20
 
@@ -216,11 +219,18 @@ func (s *sender) openBatch(batch []byte) ([]payload.Envelope, error) {
 	if err != nil {
 		return nil, errUndecodable("The batch", err)
 	}
-	var envelopes []payload.Envelope
-	for kind, data := range sections.BodySections() {
+	count := 0
+	for kind := range sections.BodySections() {
 		if kind != codec.SectionData {
 			return nil, errUndecodable("The batch", errors.New("its body must be data sections, one for each message"))
 		}
+		count++
+	}
+	if err := checkBatchCount(count); err != nil {
+		return nil, err
+	}
+	envelopes := make([]payload.Envelope, 0, count)
+	for _, data := range sections.BodySections() {
 		// A copy, or one message that lingers would keep its whole batch in memory.
 		envelope, err := s.conn.envelope(bytes.Clone(data))
 		if err != nil {
@@ -229,6 +239,13 @@ func (s *sender) openBatch(batch []byte) ([]payload.Envelope, error) {
 		envelopes = append(envelopes, envelope)
 	}
 	return envelopes, nil
+}
+
+func checkBatchCount(n int) error {
+	if n > maxBatchCount {
+		return amqp.Errorf(amqp.MessageSizeExceeded, "A batch of %d messages is over the limit of %d. Split it.", n, maxBatchCount)
+	}
+	return nil
 }
 
 // envelope takes ownership of an encoded message.

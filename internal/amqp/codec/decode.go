@@ -8,14 +8,38 @@ import (
 // Decode decodes the first value in b and returns the bytes after it. The value
 // shares no memory with b. Strings are taken as they come, valid UTF-8 or not.
 func Decode(b []byte) (v any, rest []byte, err error) {
-	return walker{build: true}.value(b)
+	return walker{build: true, met: new(tally)}.value(b)
 }
 
 // Validate checks the first value in b as [Decode] does, without allocating,
 // and returns the bytes after it.
 func Validate(b []byte) (rest []byte, err error) {
-	_, rest, err = walker{}.value(b)
+	return new(tally).validate(b)
+}
+
+// A tally counts elements against their limits, over one walk or several.
+type tally struct{ elements, empty int }
+
+func (t *tally) validate(b []byte) (rest []byte, err error) {
+	_, rest, err = walker{met: t}.value(b)
 	return rest, err
+}
+
+func (t *tally) add(elements int) error {
+	if t.elements += elements; t.elements > MaxElements {
+		return errTooMany
+	}
+	return nil
+}
+
+func (t *tally) addEmpty(elements int) error {
+	if elements > maxEmptyElems {
+		return malformed("an array claims %d elements in no bytes; the limit is %d", elements, maxEmptyElems)
+	}
+	if t.empty += elements; t.empty > maxEmptyTotal {
+		return errTooEmpty
+	}
+	return nil
 }
 
 // A walker visits a value and all that it holds. Decoding and validating are
@@ -23,9 +47,10 @@ func Validate(b []byte) (rest []byte, err error) {
 type walker struct {
 	build bool // make Go values; otherwise every value comes back nil
 	depth int
+	met   *tally
 }
 
-func (w walker) inner() walker { return walker{w.build, w.depth + 1} }
+func (w walker) inner() walker { return walker{w.build, w.depth + 1, w.met} }
 
 func (w walker) value(b []byte) (any, []byte, error) {
 	if len(b) == 0 {
@@ -57,6 +82,9 @@ func (w walker) valueAfter(code byte, b []byte) (v any, rest []byte, err error) 
 }
 
 func (w walker) described(b []byte) (any, []byte, error) {
+	if err := w.met.add(2); err != nil {
+		return nil, nil, err
+	}
 	descriptor, b, err := w.inner().value(b)
 	if err != nil {
 		return nil, nil, err
@@ -68,8 +96,17 @@ func (w walker) described(b []byte) (any, []byte, error) {
 	return Described{descriptor, v}, b, nil
 }
 
-func (w walker) compound(code byte, body []byte) (any, error) {
+// count is cutCount for elements that are about to be walked.
+func (w walker) count(code byte, body []byte) (int, []byte, error) {
 	count, b, err := cutCount(code, body)
+	if err != nil {
+		return 0, nil, err
+	}
+	return count, b, w.met.add(count)
+}
+
+func (w walker) compound(code byte, body []byte) (any, error) {
+	count, b, err := w.count(code, body)
 	if err != nil {
 		return nil, err
 	}
@@ -100,7 +137,7 @@ func (w walker) compound(code byte, body []byte) (any, error) {
 }
 
 func (w walker) array(code byte, body []byte) (any, error) {
-	count, b, err := cutCount(code, body)
+	count, b, err := w.count(code, body)
 	if err != nil {
 		return nil, err
 	}
@@ -122,8 +159,10 @@ func (w walker) array(code byte, body []byte) (any, error) {
 	if a.Type = typeOfCode[elemCode]; a.Type == TypeInvalid || a.Type == TypeDescribed {
 		return nil, malformed("an array's elements have the format code %#02x", elemCode)
 	}
-	if len(b) == 0 && count > maxEmptyElems {
-		return nil, malformed("an array claims %d elements in no bytes; the limit is %d", count, maxEmptyElems)
+	if len(b) == 0 {
+		if err := w.met.addEmpty(count); err != nil {
+			return nil, err
+		}
 	}
 	for range count {
 		before := len(b)

@@ -51,8 +51,9 @@ type Sections struct {
 func SplitMessage(b []byte) (Sections, error) {
 	var s Sections
 	var previous uint64
+	var met tally // one for all sections, which may be many
 	for at := 0; at < len(b); {
-		rest, err := Validate(b[at:])
+		rest, err := met.validate(b[at:])
 		if err != nil {
 			return Sections{}, err
 		}

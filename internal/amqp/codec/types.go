@@ -20,6 +20,15 @@ const (
 	// maxEmptyElems bounds an array whose elements take no bytes (null, true,
 	// zero). Ten bytes could otherwise claim four billion of them.
 	maxEmptyElems = 16
+
+	// MaxElements is how many elements all the lists, maps and arrays of one
+	// value or message may have. A byte of input can cost tens once decoded.
+	// Described values count too.
+	MaxElements = 1 << 21
+
+	// maxEmptyTotal is how many of those may take no bytes, or many small arrays
+	// would do what one large one may not.
+	maxEmptyTotal = 256
 )
 
 // ErrMalformed is wrapped by every error about bytes that cannot be decoded.
@@ -28,6 +37,8 @@ var ErrMalformed = errors.New("malformed AMQP data")
 var (
 	errTruncated = malformed("a value is cut short")
 	errTooDeep   = malformed("values nest more than %d deep", MaxDepth)
+	errTooMany   = malformed("it has more than %d elements in all; split it, or send it as binary", MaxElements)
+	errTooEmpty  = malformed("its arrays have more than %d elements that take no bytes; use lists", maxEmptyTotal)
 )
 
 func malformed(format string, args ...any) error {

@@ -1,0 +1,38 @@
+package servicebus
+
+import (
+	"bytes"
+	"slices"
+	"strings"
+	"testing"
+
+	"github.com/peeklock/peeklock/broker"
+	"github.com/peeklock/peeklock/internal/amqp"
+	"github.com/peeklock/peeklock/internal/amqp/codec"
+	"github.com/peeklock/peeklock/internal/payload"
+)
+
+func TestArraysOfNoBytesCannotMultiply(t *testing.T) {
+	inWorld(t, func(w *world) {
+		c := w.login()
+		management := c.rpc("q/$management")
+		body := slices.Repeat(codec.List{codec.Array{Type: codec.TypeNull, Elems: make([]any, 16)}}, 1000)
+		w.wantError(c.send(management.requests, encodeRequest("id", management.replyTo, nil, body)).Error, amqp.DecodeError, "take no bytes")
+		w.wantError(c.send(c.attach(to("q")), section(codec.SectionValue, body)).Error, amqp.DecodeError, "take no bytes")
+	})
+}
+
+// The messages are empty, so one that was opened would give another error.
+func TestBatchIsCountedBeforeItIsOpened(t *testing.T) {
+	inWorld(t, func(w *world) {
+		_, err := new(sender).openBatch(bytes.Repeat(data(""), maxBatchCount+1))
+		w.wantError(translate(err, ""), amqp.MessageSizeExceeded, "100001 messages")
+
+		messages := slices.Repeat(codec.List{pairs("message", []byte{})}, maxBatchCount+1)
+		_, err = (&operation{args: &arguments{values: pairs("messages", messages)}}).schedule()
+		w.wantError(translate(err, ""), amqp.MessageSizeExceeded, "100001 messages")
+
+		err = broker.CheckEnvelopes(w.q.Config(), make([]payload.Envelope, maxBatchCount+1))
+		w.equal(strings.Contains(translate(err, "").Description, "limit of 100000"), true)
+	})
+}

@@ -135,6 +135,10 @@ func checkSupported(a *amqp.Attach) error {
 
 // dismiss ends a link from our side.
 func dismiss(l *amqp.Link, why *amqp.Error) {
+	if s, ok := l.Value.(*sender); ok {
+		s.retire(why)
+		return
+	}
 	l.Detach(why)
 	if r, ok := l.Value.(*receiver); ok {
 		r.end(false) // now, since the client may never answer

@@ -47,10 +47,13 @@ type sender struct {
 	used    atomic.Bool // see idler
 
 	// A link that outlives its entity, or the size limit that the client was told,
-	// is detached so that the client attaches again. That waits for the transfers
-	// under way, which would otherwise be sent twice.
-	unwatch     []func() bool
-	outdated    atomic.Bool
+	// is detached so that the client attaches again.
+	unwatch []func() bool
+
+	// Every detach waits for the transfers under way, which would otherwise be
+	// stored and yet seem refused. send and retire each write one of these before
+	// reading the other, so at least one sees that it has company.
+	ending      atomic.Pointer[amqp.Error]
 	unconfirmed atomic.Int64
 }
 
@@ -110,18 +113,33 @@ func (s *sender) end() {
 }
 
 func (s *sender) outdate() {
-	if s.outdated.Store(true); s.unconfirmed.Load() == 0 {
-		s.link.Detach(amqp.Errorf(amqp.DetachForced, "The entity was updated or deleted. Attach the link again."))
+	s.retire(amqp.Errorf(amqp.DetachForced, "The entity was updated or deleted. Attach the link again."))
+}
+
+// retire detaches the link once its transfers are answered. The first reason
+// stands, but for a loss of access, which send must see.
+func (s *sender) retire(why *amqp.Error) {
+	if why.Condition == amqp.UnauthorizedAccess {
+		s.ending.Store(why)
+	} else {
+		s.ending.CompareAndSwap(nil, why)
+	}
+	if s.unconfirmed.Load() == 0 {
+		s.link.Detach(s.ending.Load())
 	}
 }
 
 func (s *sender) send(m amqp.Message) {
 	r := receiptFor(m)
-	if s.outdated.Load() && !r.settled && r.txnID == nil {
-		return // the client sends it again on its next link
+	s.unconfirmed.Add(1)
+	// The detach refuses a late transfer. One that came settled would not be sent
+	// again, so it is still taken while the client has the right.
+	if why := s.ending.Load(); why != nil && (!r.settled || why.Condition == amqp.UnauthorizedAccess) {
+		s.conn.transactions.failPart(r.txnID, why, s.link.Address())
+		s.finish()
+		return
 	}
 	s.used.Store(true)
-	s.unconfirmed.Add(1)
 	if r.txnID != nil {
 		s.confirm(r, s.sendInTransaction(m))
 		return
@@ -159,11 +177,25 @@ func (s *sender) sendInTransaction(m amqp.Message) error {
 }
 
 func (s *sender) confirm(r receipt, err error) {
-	answerTransfer(s.link, r, err)
-	if s.unconfirmed.Add(-1); s.outdated.Load() || errors.Is(err, broker.ErrEntityNotFound) {
+	if err != nil && r.settled {
+		s.retire(detachment(err, s.link.Address()))
+	} else {
+		answerTransfer(s.link, r, err)
+	}
+	if errors.Is(err, broker.ErrEntityNotFound) {
 		s.outdate()
 	}
-	s.link.Grant(1)
+	s.finish()
+}
+
+// finish ends a transfer. A link that is ending gets no more credit, so its wait is bounded.
+func (s *sender) finish() {
+	left := s.unconfirmed.Add(-1)
+	if why := s.ending.Load(); why == nil {
+		s.link.Grant(1)
+	} else if left == 0 {
+		s.link.Detach(why)
+	}
 }
 
 // receipt is what it takes to answer a transfer.

@@ -49,8 +49,10 @@ func (c *connection) startManagement(q *request, txnID []byte) {
 		q.answer(nil, err)
 		return
 	}
+	q.turn = q.line.join()
 	c.spawn(func() {
 		body, err := c.manage(q, known)
+		q.line.leave(q.turn)
 		if q.txn != nil {
 			q.txn.done(err, q.node.entity)
 		}
@@ -90,17 +92,28 @@ func (c *connection) manage(q *request, known operationKind) (codec.Map, error) 
 	}
 	ctx, cancel := context.WithTimeout(c.engine.Context(), wait)
 	defer cancel()
+	select {
+	case <-q.turn:
+	case <-ctx.Done():
+		return nil, errNoRoom
+	}
 	return known.run(&operation{request: q, ctx: ctx, queue: entity, args: &arguments{values: values}})
 }
 
 var errNoRoom = amqp.Errorf(timedOut, "The operation did not start within the allotted timeout, and changed nothing. Retry it.")
 
-// call carries out a command, unless an argument was bad.
+// call carries out a command, unless an argument was bad. The link's next request
+// goes ahead once this one is submitted. A part of a transaction keeps its turn
+// to the end, since it takes its place there only after the reply.
 func (o *operation) call(cmd command.Command) (*command.Reply, error) {
 	if o.args.err != nil {
 		return nil, o.args.err
 	}
-	reply, err := call(o.ctx, actors.PortOf(o.queue.Queue), cmd)
+	await := submit(o.ctx, actors.PortOf(o.queue.Queue), cmd)
+	if o.txn == nil {
+		o.line.leave(o.turn)
+	}
+	reply, err := await()
 	if errors.Is(err, command.ErrCanceled) {
 		err = errNoRoom
 	}

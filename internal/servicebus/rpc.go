@@ -42,6 +42,7 @@ type requestLink struct {
 	link    *amqp.Link
 	node    node
 	maxSize uint64
+	line    line
 }
 
 // request is one decoded request. It must get exactly one reply.
@@ -51,7 +52,8 @@ type request struct {
 	properties codec.Map
 	body       any
 	replies    *replyLink
-	txn        *transaction // nil unless it is part of one
+	txn        *transaction  // nil unless it is part of one
+	turn       chan struct{} // in its link's line
 
 	room, replyRoom int64  // what it holds of the connection's
 	undo            func() // if not nil, called when the reply cannot be sent

@@ -74,7 +74,8 @@ func (r *receiver) acceptSession(ctx context.Context, wanted *sessionRequest) {
 		ctx, cancel = context.WithTimeout(ctx, wanted.wait)
 		defer cancel()
 	}
-	reply, err := call(ctx, r.port, cmd)
+	await := submit(ctx, r.port, cmd)
+	reply, err := await()
 	if errors.Is(err, command.ErrCanceled) {
 		err = broker.ErrNoSession
 	}
@@ -96,19 +97,21 @@ func (r *receiver) acceptSession(ctx context.Context, wanted *sessionRequest) {
 	})
 }
 
-// call submits a command and waits for its reply. If ctx ends first, the command
-// is withdrawn, and either fails with command.ErrCanceled or has taken effect.
-func call(ctx context.Context, port command.Port, cmd command.Command) (*command.Reply, error) {
+// submit gives a queue a command, and await waits for its reply. If ctx ends first,
+// the command is withdrawn, and either fails with command.ErrCanceled or has taken effect.
+func submit(ctx context.Context, port command.Port, cmd command.Command) (await func() (*command.Reply, error)) {
 	replies := make(chan *command.Reply, 1)
 	id, err := port.Submit(ctx, cmd, func(r *command.Reply) { replies <- r })
-	if err != nil && ctx.Err() != nil {
-		return nil, command.ErrCanceled
-	} else if err != nil {
-		return nil, err
+	return func() (*command.Reply, error) {
+		if err != nil && ctx.Err() != nil {
+			return nil, command.ErrCanceled
+		} else if err != nil {
+			return nil, err
+		}
+		defer context.AfterFunc(ctx, func() { port.Cancel(id) })()
+		reply := <-replies
+		return reply, reply.Err
 	}
-	defer context.AfterFunc(ctx, func() { port.Cancel(id) })()
-	reply := <-replies
-	return reply, reply.Err
 }
 
 func (r *receiver) closeSession() {

@@ -2,6 +2,7 @@ package servicebus
 
 import (
 	"cmp"
+	"errors"
 	"fmt"
 	"slices"
 	"time"
@@ -83,6 +84,8 @@ func (o *operation) peek() (codec.Map, error) {
 		cmd.Session = new(broker.SessionID(id))
 	} else if lock, err := o.session(); err == nil {
 		cmd.Session = &lock.ID
+	} else if errors.Is(err, broker.ErrSessionLockLost) {
+		return nil, err // its link no longer says which session is meant
 	}
 	omitBody, _ := optional(o.args, "omit-message-body", aBool)
 	reply, err := o.fetch(cmd, cmd.Limit)

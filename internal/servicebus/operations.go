@@ -182,8 +182,11 @@ func (o *operation) updateDisposition() (codec.Map, error) {
 			return nil, err
 		}
 	}
-	if o.txn != nil {
-		return nil, o.settleInTransaction(settleAll(tokens, s).Settlements)
+	switch {
+	case len(tokens) > broker.MaxTransactionSize:
+		return nil, errArgument("The request has %d 'lock-tokens', and the limit is %d. Split it.", len(tokens), broker.MaxTransactionSize)
+	case o.txn != nil || len(tokens) > 1:
+		return nil, o.settleTogether(tokens, s)
 	}
 	reply, err := o.call(settleAll(tokens, s))
 	if err != nil {
@@ -192,10 +195,15 @@ func (o *operation) updateDisposition() (codec.Map, error) {
 	return nil, cmp.Or(reply.Errs...)
 }
 
-func (o *operation) settleInTransaction(settlements []command.Settlement) error {
-	parts := make([]command.PlacedSettlement, len(settlements))
-	for i, s := range settlements {
-		parts[i] = command.PlacedSettlement{Place: actors.PortOf(o.queue.Queue).Place(), Settlement: s}
+// settleTogether settles all or none, since the reply has one status for them all.
+func (o *operation) settleTogether(tokens []broker.LockToken, s broker.Settlement) error {
+	parts := make([]command.PlacedSettlement, len(tokens))
+	for i, settlement := range settleAll(tokens, s).Settlements {
+		parts[i] = command.PlacedSettlement{Place: actors.PortOf(o.queue.Queue).Place(), Settlement: settlement}
+	}
+	if o.txn == nil {
+		_, err := o.call(&command.Transact{Settlements: parts})
+		return err
 	}
 	_, err := o.call(&command.Transact{Settlements: parts, DryRun: true})
 	for i := 0; err == nil && i < len(parts); i++ {

@@ -1,6 +1,7 @@
 package servicebus
 
 import (
+	"slices"
 	"testing"
 	"time"
 
@@ -27,5 +28,24 @@ func TestPeekByALinkThatLostItsSessionShowsNoOtherSession(t *testing.T) {
 		for _, none := range []any{nil, ""} {
 			w.equal(len(get(peek(none).value, "messages").(codec.List)), 2)
 		}
+	})
+}
+
+func TestUpdateDispositionSettlesAllOrNone(t *testing.T) {
+	inWorld(t, func(w *world) {
+		w.fill(w.q, "a", "b")
+		c := w.login()
+		management := c.rpc("q/$management")
+		c.Credit(c.attach(from("q")), 0, 2, false)
+		a, b, lost := get(c.next().delivery, "x-opt-lock-token"), get(c.next().delivery, "x-opt-lock-token"), codec.UUID{1}
+		complete := func(tokens ...any) *message {
+			return management.manage("update-disposition", "lock-tokens", codec.List(tokens), "disposition-status", "completed")
+		}
+		w.wantFailure(complete(lost, a), 410, messageLockLost, "")
+		w.wantFailure(complete(a, lost), 410, messageLockLost, "")
+		w.wantFailure(complete(slices.Repeat([]any{a}, 101)...), 400, argumentError, "101 'lock-tokens', and the limit is 100")
+		w.equal(w.stats(w.q).Counts, broker.Counts{Locked: 2})
+		w.equal(get(complete(a, b).properties, "statusCode"), int32(200))
+		w.equal(w.stats(w.q), broker.Stats{})
 	})
 }

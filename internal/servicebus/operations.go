@@ -258,6 +258,9 @@ func (o *operation) setSessionState() (codec.Map, error) {
 	if err != nil {
 		return nil, err
 	}
+	if _, given := o.args.values.Get("session-state"); !given {
+		return nil, errArgument("The request needs 'session-state', as binary, or null to clear it.")
+	}
 	state, _ := optional(o.args, "session-state", aBinary)
 	cmd := command.SetSessionState{Token: lock.Token, State: state}
 	if o.txn == nil {

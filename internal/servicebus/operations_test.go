@@ -49,3 +49,16 @@ func TestUpdateDispositionSettlesAllOrNone(t *testing.T) {
 		w.equal(w.stats(w.q), broker.Stats{})
 	})
 }
+
+func TestSessionStateIsClearedByNullAndNotByOmission(t *testing.T) {
+	inWorld(t, func(w *world) {
+		c := w.login()
+		management := c.rpc("s/$management")
+		c.attach(fromSession("A"))
+		management.ok("set-session-state", "session-id", "A", "session-state", []byte("kept"))
+		w.wantFailure(management.manage("set-session-state", "session-id", "A"), 400, argumentError, "'session-state'")
+		w.equal(management.ok("get-session-state", "session-id", "A"), pairs("session-state", []byte("kept")))
+		management.ok("set-session-state", "session-id", "A", "session-state", nil)
+		w.equal(management.ok("get-session-state", "session-id", "A"), pairs("session-state", nil))
+	})
+}

@@ -77,8 +77,7 @@ type Message struct {
 // Delivery names a message that we send.
 type Delivery struct {
 	Tag     [16]byte
-	Ref     uint64 // the sender's own; it never reaches the wire
-	Settled bool   // no [Settlement] will follow
+	Settled bool // no [Settlement] will follow
 }
 
 // Unsent is a delivery that the peer never got.
@@ -91,7 +90,6 @@ type Unsent struct {
 type Settlement struct {
 	ID      DeliveryID
 	Tag     [16]byte
-	Ref     uint64
 	Settled bool  // the peer wants no answer; otherwise call [Link.Settle]
 	State   State // shared by the deliveries of one range, so do not change it
 }

@@ -164,11 +164,11 @@ func (r *rig) receiving(handle, credit uint32, maxSize uint64) *amqp.Link {
 	return l
 }
 
-// send sends a one-byte delivery for each ref.
+// send sends a one-byte delivery for each ref, which is also its tag.
 func (r *rig) send(l *amqp.Link, refs ...uint64) {
 	r.t.Helper()
 	for _, ref := range refs {
-		check(r.t, l.Send(amqp.Delivery{Tag: [16]byte{byte(ref)}, Ref: ref}, []byte{byte(ref)}))
+		check(r.t, l.Send(amqp.Delivery{Tag: [16]byte{byte(ref)}}, []byte{byte(ref)}))
 	}
 }
 
@@ -183,7 +183,7 @@ func (r *rig) expectDeliveries(refs ...uint64) {
 
 func refsOf(unsent []amqp.Unsent) (refs []uint64) {
 	for _, u := range unsent {
-		refs = append(refs, u.Ref)
+		refs = append(refs, uint64(u.Tag[0]))
 	}
 	return refs
 }

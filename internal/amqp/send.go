@@ -190,7 +190,7 @@ func (l *Link) beginDelivery(o *outgoing) bool {
 			c.fail(Errorf(ConnectionForced, "this connection has left %d deliveries unsettled, which is the limit", c.unsettled))
 			return false
 		}
-		s.unsettled[s.nextDelivery] = sentDelivery{link: l, tag: o.Tag, ref: o.Ref}
+		s.unsettled[s.nextDelivery] = sentDelivery{link: l, tag: o.Tag}
 		l.unsettled++
 		c.unsettled++
 	}

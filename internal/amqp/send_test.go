@@ -187,7 +187,7 @@ func TestAHalfSentDeliveryComesBackWhenItsLinkEnds(t *testing.T) {
 	inSession(t, amqp.Config{}, func(r *rig) {
 		r.s.Window = 1
 		l := r.sending(0, 1)
-		d := amqp.Delivery{Ref: 1}
+		d := amqp.Delivery{Tag: [16]byte{1}}
 		check(r.t, l.Send(d, make([]byte, 100_000)))
 		sent := len(r.Next().Payload)
 		equal(r.t, l.TakeUnsent(), nil)
@@ -228,7 +228,7 @@ func TestEachDeliveryInARangeIsReportedOnce(t *testing.T) {
 			r.t.Helper()
 			for _, id := range ids {
 				equal(r.t, next[amqp.Settlement](r), amqp.Settlement{
-					ID: amqp.DeliveryID(id), Tag: [16]byte{10 + id}, Ref: uint64(10 + id), Settled: settled, State: state,
+					ID: amqp.DeliveryID(id), Tag: [16]byte{10 + id}, Settled: settled, State: state,
 				})
 			}
 			r.noEvent()
@@ -257,7 +257,7 @@ func TestADetachedLinksDeliveriesAreForgotten(t *testing.T) {
 		r.send(b, 2)
 		a.Detach(nil)
 		r.s.Dispose(0, 1, accepted)
-		equal(r.t, next[amqp.Settlement](r).Ref, 2)
+		equal(r.t, next[amqp.Settlement](r).Tag[0], 2)
 		r.noEvent()
 	})
 }

@@ -13,7 +13,6 @@ const maxSettlementScratch = 64
 type sentDelivery struct {
 	link *Link
 	tag  [16]byte
-	ref  uint64
 	said *State // the peer's last outcome within a transaction, or nil
 }
 
@@ -54,7 +53,7 @@ func (s *session) onDisposition(p *Disposition) error {
 	}
 	for _, d := range in.settlements {
 		s.conn.handler.Settlement(d.link, Settlement{
-			ID: DeliveryID(d.id), Tag: d.tag, Ref: d.ref, Settled: p.Settled, State: p.State,
+			ID: DeliveryID(d.id), Tag: d.tag, Settled: p.Settled, State: p.State,
 		})
 	}
 	if clear(in.settlements); cap(in.settlements) > maxSettlementScratch {

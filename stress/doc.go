@@ -27,7 +27,7 @@
 // whose settings, rules and forwards change on the way, and which are deleted,
 // created and restarted. They add transactions, partition keys, batch delete and
 // session lists. Each call's forwards settle before the next. Auto-delete on idle
-// is not in the model.
+// has a model of its own (idle_test.go).
 //
 // # The promises hold in a storm (storm_test.go)
 //

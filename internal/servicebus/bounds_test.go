@@ -2,6 +2,7 @@ package servicebus
 
 import (
 	"bytes"
+	"runtime"
 	"slices"
 	"strings"
 	"testing"
@@ -34,5 +35,31 @@ func TestBatchIsCountedBeforeItIsOpened(t *testing.T) {
 
 		err = broker.CheckEnvelopes(w.q.Config(), make([]payload.Envelope, maxBatchCount+1))
 		w.equal(strings.Contains(translate(err, "").Description, "limit of 100000"), true)
+	})
+}
+
+func TestRequestThatFindsNoRoomIsNotDecoded(t *testing.T) {
+	inWorld(t, func(w *world) {
+		c := w.login()
+		management := c.rpcWithoutCredit("q/$management")
+		send := func(id uint32, request []byte) amqp.State {
+			for len(request) > 0 {
+				n := min(len(request), 60_000)
+				c.Transfer(amqp.Transfer{Handle: management.requests, DeliveryID: amqp.Some(id), DeliveryTag: []byte{1}, More: n < len(request)}, request[:n])
+				request = request[n:]
+			}
+			return c.outcome()
+		}
+		const nulls, decodedSize = 1 << 20, 16 << 20
+		request := encodeRequest("id", management.replyTo, nil, make(codec.List, nulls))
+		w.equal(send(0, encodeRequest("id", management.replyTo, nil, make([]byte, requestRoom))), accepted)
+
+		var before, after runtime.MemStats
+		runtime.ReadMemStats(&before)
+		w.wantError(send(1, request).Error, serverBusy, "too many requests")
+		runtime.ReadMemStats(&after)
+		if spent := after.TotalAlloc - before.TotalAlloc; spent > 2*decodedSize {
+			w.Fatalf("refusing it allocated %d bytes", spent)
+		}
 	})
 }

@@ -24,6 +24,7 @@ func TestPeekByALinkThatLostItsSessionShowsNoOtherSession(t *testing.T) {
 		w.equal(len(get(peek("from s").value, "messages").(codec.List)), 1)
 		w.clock.Advance(61 * time.Second)
 		w.wantError(c.detached(), sessionLockLost, "")
+		c.quiet() // until the link has let go of its session, a peek still shows that one
 		w.wantFailure(peek("from s"), 410, sessionLockLost, "")
 		for _, none := range []any{nil, ""} {
 			w.equal(len(get(peek(none).value, "messages").(codec.List)), 2)

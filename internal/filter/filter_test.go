@@ -319,7 +319,7 @@ func TestRefusals(t *testing.T) {
 		{action("SET sys.Color = 1"), "Action, at character 9: there is no system property"},
 		{action("REMOVE sys.Label"), "Action, at character 8: REMOVE is for application properties"},
 		{action(strings.Repeat("SET a = 1;", 33)), "Action, at character 321: an action has at most 32 statements"},
-		{with(map[string]any{"@a": struct{}{}}), `SQL.Parameters: "@a" is a struct {}`},
+		{with(map[string]any{"@a": struct{}{}}), `SQL.Parameters: "@a": a struct {}`},
 		{with(map[string]any{"@a": codec.List{}}), `SQL.Parameters: "@a" is a list value that rules cannot compare`},
 		{with(map[string]any{"@a": 1, "A": 2}), `SQL.Parameters: "A" is given twice`},
 		{with(map[string]any{"@a": huge}), "SQL.Parameters: they take 65544 bytes"},

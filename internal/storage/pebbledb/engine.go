@@ -30,6 +30,8 @@ type engine struct {
 	fuse *fuse
 	fs   *fusedFS
 
+	splitter splitter
+
 	wal       atomic.Uint64 // the number of the log being written
 	olderWAL  atomic.Uint64 // the one before it, which counts until it is flushed
 	flushed   atomic.Bool   // level 0 has grown since a commit last looked
@@ -71,6 +73,7 @@ func (e *engine) options(f *folder) *pebble.Options {
 	for level := range opts.TargetFileSizes {
 		opts.TargetFileSizes[level] = tableBytes
 	}
+	opts.Experimental.SpanPolicyFunc = e.splitter.policy
 	opts.Levels[0].BlockSize = 16 << 10
 	opts.ApplyCompressionSettings(func() pebble.DBCompressionSettings { return pebble.DBCompressionNone })
 	return opts

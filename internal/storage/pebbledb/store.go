@@ -119,6 +119,7 @@ func (s *Store) apply(groups [][]storage.Op, size int) error {
 				return err
 			}
 			work.count(op)
+			s.engine.splitter.note(op.Key)
 		}
 	}
 	if err := batch.Merge([]byte(tallyKey), tally{count: 1, last: s.commits + 1}.encode(), nil); err != nil {

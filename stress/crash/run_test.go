@@ -35,7 +35,7 @@ var (
 // defaultRuns is lower under the race detector, which makes a run about nine times as slow.
 func defaultRuns() int {
 	if build, ok := debug.ReadBuildInfo(); ok && slices.Contains(build.Settings, debug.BuildSetting{Key: "-race", Value: "true"}) {
-		return 50
+		return 60
 	}
 	return 300
 }

@@ -18,7 +18,7 @@ $(LINT):
 	mv $(dir $@)golangci-lint $@
 
 lint: $(LINT)
-	@unformatted=$$(gofmt -l .); [ -z "$$unformatted" ] || { echo "run gofmt -w on: $$unformatted"; exit 1; }
+	@unformatted=$$(gofmt -l $$(git ls-files --cached --others --exclude-standard '*.go')); [ -z "$$unformatted" ] || { echo "run gofmt -w on: $$unformatted"; exit 1; }
 	for module in $(MODULES); do \
 		(cd $$module && go mod tidy -diff && go vet -tags matrix,mutants ./... && $(LINT) run --build-tags matrix,mutants) || exit 1; \
 	done

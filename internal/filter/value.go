@@ -54,16 +54,16 @@ func (k kind) isNumber() bool  { return kindByte <= k && k <= kindDouble }
 
 // .NET's descriptors for values that AMQP has no type for.
 const (
-	describesDuration   = "com.microsoft:timespan"
-	describesDateOffset = "com.microsoft:datetime-offset"
-	describesURI        = "com.microsoft:uri"
+	describesDuration   = payload.DescribesDuration
+	describesDateOffset = payload.DescribesDateOffset
+	describesURI        = payload.DescribesURI
 )
 
 // Dates and durations count ticks, as in .NET. Dates run from year 1 to 9999.
 const (
-	tick        = 100 * time.Nanosecond
+	tick        = payload.Tick
 	ticksPerMs  = int64(time.Millisecond / tick)
-	ticksAt1970 = 621355968000000000
+	ticksAt1970 = payload.TicksAt1970
 	lastDate    = 3155378975999999999
 )
 

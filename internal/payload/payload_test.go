@@ -96,7 +96,7 @@ func TestOverlayKeepsOtherPropertiesAsTheyWere(t *testing.T) {
 func FuzzWhatParsesDecodes(f *testing.F) {
 	f.Add(body)
 	f.Add(slices.Concat(properties(map[int]any{codec.PropMessageID: codec.UUID{1}}),
-		section(codec.SectionApplicationProperties, codec.Map{{Key: "a", Value: codec.Described{Descriptor: timespan, Value: int64(1)}}}),
+		section(codec.SectionApplicationProperties, codec.Map{{Key: "a", Value: codec.Described{Descriptor: codec.Symbol(DescribesDuration), Value: int64(1)}}}),
 		section(codec.SectionSequence, codec.List{1})))
 	changes := section(codec.SectionApplicationProperties, codec.Map{{Key: "a", Value: "changed"}})
 	f.Fuzz(func(t *testing.T, data []byte) {

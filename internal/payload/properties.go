@@ -18,12 +18,15 @@ const (
 
 // .NET's descriptors for values that AMQP has no type for.
 const (
-	timespan       codec.Symbol = "com.microsoft:timespan"
-	dateTimeOffset codec.Symbol = "com.microsoft:datetime-offset"
-	uri            codec.Symbol = "com.microsoft:uri"
+	DescribesDuration   = "com.microsoft:timespan"
+	DescribesDateOffset = "com.microsoft:datetime-offset"
+	DescribesURI        = "com.microsoft:uri"
+)
 
-	tick        = 100 * time.Nanosecond
-	ticksAt1970 = 621355968000000000
+// .NET counts dates and durations in ticks, and dates from the year 1.
+const (
+	Tick        = 100 * time.Nanosecond
+	TicksAt1970 = 621355968000000000
 )
 
 // AppendProperties appends Go values as an application-properties section, in
@@ -111,7 +114,7 @@ func toAMQP(v any, depth int) (any, error) {
 	case [16]byte:
 		return codec.UUID(v), nil
 	case time.Duration:
-		return codec.Described{Descriptor: timespan, Value: int64(v / tick)}, nil
+		return codec.Described{Descriptor: codec.Symbol(DescribesDuration), Value: int64(v / Tick)}, nil
 	case []any:
 		return convertAll(v, depth)
 	case map[string]any:
@@ -185,16 +188,16 @@ func fromAMQP(v any) any {
 		name, _ := v.Descriptor.(codec.Symbol)
 		ticks, isTicks := v.Value.(int64)
 		switch {
-		case name == uri:
+		case name == DescribesURI:
 			return v.Value
-		case name == timespan && isTicks && int64(time.Duration(ticks)*tick/tick) == ticks:
-			return time.Duration(ticks) * tick
-		case name == dateTimeOffset && isTicks:
-			return time.UnixMicro((ticks - ticksAt1970) / 10).UTC()
+		case name == DescribesDuration && isTicks && int64(time.Duration(ticks)*Tick/Tick) == ticks:
+			return time.Duration(ticks) * Tick
+		case name == DescribesDateOffset && isTicks:
+			return time.UnixMicro((ticks - TicksAt1970) / 10).UTC()
 		}
 	}
 	return v
 }
 
 // Ticks gives a time as .NET counts it.
-func Ticks(t time.Time) int64 { return t.UnixMicro()*10 + ticksAt1970 }
+func Ticks(t time.Time) int64 { return t.UnixMicro()*10 + TicksAt1970 }

@@ -85,6 +85,8 @@ func apply(now time.Time, host broker.Host, q *broker.Queue, cmd command.Command
 		}
 	case *command.Stats:
 		reply.Stats = new(q.Stats(now))
+	case *command.Survey:
+		reply.Stats, reply.Usage = new(q.Stats(now)), new(host.Usage(q))
 	case *command.DeleteMessages:
 		reply.Count, err = q.DeleteMessages(now, cmd.Query)
 	case *command.ListSessions:
@@ -104,7 +106,7 @@ func apply(now time.Time, host broker.Host, q *broker.Queue, cmd command.Command
 func administer(host broker.Host, q *broker.Queue, cmd command.Command) ([]broker.Rule, error) {
 	switch cmd := cmd.(type) {
 	case *command.Update:
-		return nil, host.Update(q, journal.Subscription{Settings: cmd.Settings, IgnoreFilterErrors: cmd.IgnoreFilterErrors})
+		return nil, host.Update(q, journal.Subscription{Settings: cmd.Settings, IgnoreFilterErrors: cmd.IgnoreFilterErrors}, cmd.Profile)
 	case *command.CreateSubscription:
 		return nil, host.CreateSubscription(cmd.Subscription, cmd.Rules)
 	case *command.DeleteSubscription:

@@ -1,6 +1,7 @@
 package actors
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"log/slog"
@@ -29,6 +30,9 @@ type Options struct {
 
 	// Logger hears of faults, and never of a message's content. Nil means slog.Default().
 	Logger *slog.Logger
+
+	// MaxEntities is how many queues and topics may be created. Zero means [DefaultMaxEntities].
+	MaxEntities int
 }
 
 // Namespace is a running broker. It is safe for concurrent use.
@@ -84,7 +88,7 @@ func Open(ctx context.Context, options Options) (*Namespace, error) {
 		system:   newActorSystem(),
 		errands:  newDispatcher(),
 		room:     semaphore.NewWeighted(namespaceRoom),
-		topology: topology{turn: semaphore.NewWeighted(1), lastID: catalog.LastID},
+		topology: topology{turn: semaphore.NewWeighted(1), lastID: catalog.LastID, limit: cmp.Or(options.MaxEntities, DefaultMaxEntities)},
 		entities: map[string]*entity{},
 		closed:   make(chan struct{}),
 	}

@@ -28,7 +28,7 @@ func newQueue(p port) *Queue { return &Queue{Sender{p}, Receiver{port: p}, p} }
 // CreateQueue adds a queue, and returns once it is stored. If a queue or topic
 // has the name, in any letter case, it returns [broker.ErrEntityAlreadyExists].
 func (n *Namespace) CreateQueue(ctx context.Context, name string, config broker.QueueConfig) (*Queue, error) {
-	e, err := n.create(ctx, journal.KindQueue, name, journal.Settings(config))
+	e, err := n.create(ctx, journal.Entity{Kind: journal.KindQueue, Name: name, Settings: journal.Settings(config)})
 	if err != nil {
 		return nil, err
 	}

@@ -18,19 +18,23 @@ type Subscription struct{ *Queue }
 // first message on. With none, it gets the rule "$Default", which matches all.
 // A name has up to 50 characters, and a topic up to 2,000 subscriptions.
 func (t *Topic) CreateSubscription(ctx context.Context, name string, config broker.SubscriptionConfig, rules ...broker.Rule) (*Subscription, error) {
-	cmd := &command.CreateSubscription{Subscription: journal.Subscription{
+	return t.createSubscription(ctx, journal.Subscription{
 		Name: name, Settings: subscriptionSettings(config), IgnoreFilterErrors: config.IgnoreFilterErrors,
-	}}
+	}, rules)
+}
+
+func (t *Topic) createSubscription(ctx context.Context, record journal.Subscription, rules []broker.Rule) (*Subscription, error) {
+	cmd := &command.CreateSubscription{Subscription: record}
 	for _, rule := range rules {
 		cmd.Rules = append(cmd.Rules, cloneRule(rule))
 	}
-	if err := t.port.ns.checkForwarding("", cmd.Subscription.Settings); err != nil {
+	if err := t.port.ns.checkForwarding("", record.Settings); err != nil {
 		return nil, t.port.fault("create subscription", err)
 	}
 	if _, err := t.port.call(ctx, "create subscription", writes, cmd); err != nil {
 		return nil, err
 	}
-	return t.Subscription(name)
+	return t.Subscription(record.Name)
 }
 
 // UpdateSubscription is [Namespace.UpdateQueue] for a subscription. It keeps its rules.

@@ -20,7 +20,7 @@ func newTopic(e *entity) *Topic { return &Topic{Sender{e.rootPort()}, newQueue(e
 
 // CreateTopic is [Namespace.CreateQueue] for a topic.
 func (n *Namespace) CreateTopic(ctx context.Context, name string, config broker.TopicConfig) (*Topic, error) {
-	e, err := n.create(ctx, journal.KindTopic, name, topicSettings(config))
+	e, err := n.create(ctx, journal.Entity{Kind: journal.KindTopic, Name: name, Settings: topicSettings(config)})
 	if err != nil {
 		return nil, err
 	}

@@ -16,12 +16,14 @@ import (
 	"github.com/peeklock/peeklock/internal/storage"
 )
 
-const maxEntities = 100_000
+// DefaultMaxEntities is how many queues and topics a namespace may have unless told otherwise.
+const DefaultMaxEntities = 100_000
 
 // topology is the bookkeeping of creations and deletions, which take turns.
 type topology struct {
 	turn   *semaphore.Weighted
 	lastID journal.EntityID
+	limit  int
 
 	// unsure deletes what a failed commit may have left in the store, though it is
 	// not in memory. It goes ahead of the next change.
@@ -29,10 +31,11 @@ type topology struct {
 }
 
 // create adds an entity, and returns once it is stored.
-func (n *Namespace) create(ctx context.Context, kind, name string, settings journal.Settings) (*entity, error) {
+func (n *Namespace) create(ctx context.Context, record journal.Entity) (*entity, error) {
+	name := record.Name
 	var created *entity
 	err := n.change(ctx, func() error {
-		if err := cmp.Or(broker.ValidateName(name), n.checkForwarding(name, settings)); err != nil {
+		if err := cmp.Or(broker.ValidateName(name), n.checkForwarding(name, record.Settings)); err != nil {
 			return err
 		}
 		if old := n.entities[strings.ToLower(name)]; old != nil && !old.isClosed() {
@@ -42,11 +45,13 @@ func (n *Namespace) create(ctx context.Context, kind, name string, settings jour
 				return err
 			}
 		}
-		if len(n.entities) >= maxEntities {
-			return fmt.Errorf("%w: the namespace has %d queues and topics: delete some", broker.ErrQuotaExceeded, maxEntities)
+		if len(n.entities) >= n.topology.limit {
+			return fmt.Errorf("%w: the namespace has %d queues and topics: delete some, or raise the limit", broker.ErrQuotaExceeded, len(n.entities))
 		}
 		n.topology.lastID++
-		e, s, err := n.newEntity(journal.Entity{ID: n.topology.lastID, Kind: kind, Name: name, Settings: settings})
+		now := n.clock.Now().UnixMicro()
+		record.ID, record.Profile.Created, record.Profile.Updated = n.topology.lastID, now, now
+		e, s, err := n.newEntity(record)
 		if err != nil {
 			return err
 		}

@@ -42,6 +42,7 @@ type family struct {
 	name      string
 	path      string
 	config    QueueConfig
+	profile   journal.Profile
 	lastSeq   journal.Counter
 	transfers int
 	lastUsed  instant
@@ -65,6 +66,7 @@ func newEntity(record journal.Entity, j *journal.Journal) (*entity, error) {
 		e.topic = newTopic()
 	}
 	e.root = e.newFamily(0, record.Name, record.Name, config)
+	e.root.profile = record.Profile
 	return e, nil
 }
 

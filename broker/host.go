@@ -144,8 +144,30 @@ func (h Host) Arrive(now time.Time, source journal.EntityID, arrivals []shipment
 	return h.e.root.main.arrive(now, source, arrivals)
 }
 
-// Update gives q, which may be a topic's or a subscription, new settings.
-func (h Host) Update(q *Queue, settings journal.Subscription) error { return q.update(settings) }
+// Update gives q, which may be a topic's or a subscription, new settings. A nil
+// profile keeps the one that it has.
+func (h Host) Update(q *Queue, settings journal.Subscription, profile *journal.Profile) error {
+	return q.update(settings, profile)
+}
+
+// Usage is what management reports of an entity besides its [Stats].
+func (h Host) Usage(q *Queue) journal.Usage {
+	usage := journal.Usage{LastUsed: q.lastUsed.time()}
+	if !q.isTopic() {
+		return usage
+	}
+	usage.Subscriptions = len(q.topic.byName)
+	for _, f := range q.topic.byName {
+		for _, r := range f.rules {
+			if r.record.SQL != nil {
+				usage.SQLFilters++
+			} else {
+				usage.CorrelationFilters++
+			}
+		}
+	}
+	return usage
+}
 
 // CreateSubscription adds a subscription with its rules, or with the default one if there are none.
 func (h Host) CreateSubscription(record journal.Subscription, rules []Rule) error {

@@ -44,6 +44,7 @@ func (e *entity) createSubscription(record journal.Subscription, rules []Rule) e
 		return err
 	}
 	record.Sub = journal.Sub(e.journal.Next(&e.topic.lastSub))
+	record.Profile.Created, record.Profile.Updated = int64(e.now), int64(e.now)
 	f := e.addSubscription(record)
 	f.addRules(prepared)
 	e.journal.PutSubscription(f.record())
@@ -53,6 +54,7 @@ func (e *entity) createSubscription(record journal.Subscription, rules []Rule) e
 
 func (e *entity) addSubscription(record journal.Subscription) *family {
 	f := e.newFamily(record.Sub, record.Name, e.root.name+"/Subscriptions/"+record.Name, QueueConfig(record.Settings))
+	f.profile = record.Profile
 	f.subscription = subscription{rules: map[string]*rule{}, ignoreFilterErrors: record.IgnoreFilterErrors, deleted: record.Deleted}
 	if e.topic.bySub[f.sub] = f; !f.deleted {
 		e.topic.byName[strings.ToLower(f.name)] = f
@@ -63,13 +65,19 @@ func (e *entity) addSubscription(record journal.Subscription) *family {
 func (f *family) record() journal.Subscription {
 	return journal.Subscription{
 		Sub: f.sub, Name: f.name, Settings: journal.Settings(f.config), IgnoreFilterErrors: f.ignoreFilterErrors, Deleted: f.deleted,
+		Profile: f.profile,
 	}
 }
 
-func (f *family) update(settings journal.Subscription) error {
+func (f *family) update(settings journal.Subscription, profile *journal.Profile) error {
 	if err := f.reconfigure(QueueConfig(settings.Settings)); err != nil {
 		return err
 	}
+	created := f.profile.Created
+	if profile != nil {
+		f.profile = *profile
+	}
+	f.profile.Created, f.profile.Updated = created, int64(f.now)
 	if f == f.root {
 		f.journal.PutEntity(f.entityRecord())
 		return nil
@@ -80,7 +88,7 @@ func (f *family) update(settings journal.Subscription) error {
 }
 
 func (e *entity) entityRecord() journal.Entity {
-	record := journal.Entity{ID: e.id, Kind: journal.KindQueue, Name: e.root.name, Settings: journal.Settings(e.root.config)}
+	record := journal.Entity{ID: e.id, Kind: journal.KindQueue, Name: e.root.name, Settings: journal.Settings(e.root.config), Profile: e.root.profile}
 	if e.topic != nil {
 		record.Kind = journal.KindTopic
 	}

@@ -13,10 +13,13 @@ import (
 
 	"github.com/peeklock/peeklock/actors"
 	"github.com/peeklock/peeklock/broker"
+	"github.com/peeklock/peeklock/internal/admin"
 	"github.com/peeklock/peeklock/internal/api"
 	"github.com/peeklock/peeklock/internal/auth"
 	"github.com/peeklock/peeklock/internal/connstr"
 	"github.com/peeklock/peeklock/internal/listener"
+	"github.com/peeklock/peeklock/internal/manage"
+	"github.com/peeklock/peeklock/internal/rest"
 	"github.com/peeklock/peeklock/internal/servicebus"
 	"github.com/peeklock/peeklock/internal/storage"
 	"github.com/peeklock/peeklock/internal/storage/pebbledb"
@@ -79,11 +82,15 @@ func (s *Server) start(ctx context.Context, config Config) (err error) {
 		config.Logger.Warn("clients on other machines will be refused, because connections are not encrypted: allow plain text to serve them")
 	}
 
-	keys := auth.NewKeyring(s.rootKey)
+	keys, manager := auth.NewKeyring(s.rootKey), manage.New(s.namespace)
 	mayUseKey := func(peer net.Addr) bool { return config.AllowPlaintext || listener.IsLoopback(peer) }
 	s.doors = listener.Serve(s.sockets, listener.Handlers{
-		AMQP:      servicebus.New(servicebus.Options{Namespace: s.namespace, Keys: keys, Logger: config.Logger}).ServeConn,
-		HTTP:      api.New(api.Options{Namespace: s.namespace, Keys: keys, LocalOnly: s.rootKey.Secret == connstr.WellKnownKey, MayUseKey: mayUseKey}),
+		AMQP: servicebus.New(servicebus.Options{Namespace: s.namespace, Keys: keys, Logger: config.Logger}).ServeConn,
+		HTTP: routes(
+			api.New(api.Options{Namespace: s.namespace, Keys: keys, LocalOnly: s.rootKey.Secret == connstr.WellKnownKey, MayUseKey: mayUseKey}),
+			rest.New(rest.Options{Manager: manager, Keys: keys, Logger: config.Logger}),
+			admin.New(admin.Options{Manager: manager, Keys: keys, Logger: config.Logger}),
+		),
 		MayUseKey: mayUseKey,
 		Logger:    config.Logger,
 	})

@@ -223,6 +223,7 @@ type Reply struct {
 	Session     *broker.SessionLock
 	State       journal.Blob
 	Stats       *broker.Stats
+	Usage       *journal.Usage
 	Count       int
 	Sessions    []broker.SessionID
 	Rules       []broker.Rule

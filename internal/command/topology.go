@@ -10,7 +10,11 @@ type Update struct {
 	is
 	Settings           journal.Settings
 	IgnoreFilterErrors bool
+	Profile            *journal.Profile // nil keeps the one that it has
 }
+
+// Survey asks how much an entity is used. The reply has Stats and Usage.
+type Survey struct{ is }
 
 // CreateSubscription adds a subscription to the port's topic.
 type CreateSubscription struct {

@@ -16,6 +16,7 @@ type Entity struct {
 	Kind     string   `json:"kind"`
 	Name     string   `json:"name"`
 	Settings Settings `json:"settings"`
+	Profile  Profile  `json:"profile,omitzero"`
 }
 
 // The kinds of Entity.
@@ -44,15 +45,55 @@ type Settings struct {
 	EnablePartitioning            bool          `json:"enablePartitioning,omitempty"`
 }
 
+// Profile is what management keeps with an entity, and no rule of a queue depends on.
+type Profile struct {
+	// Created and Updated are set by the broker. They are zero in a record that has none.
+	Created int64 `json:"created,omitempty"`
+	Updated int64 `json:"updated,omitempty"`
+
+	UserMetadata string      `json:"userMetadata,omitempty"`
+	Keys         []AccessKey `json:"keys,omitempty"` // never changed in place
+	Hints        Hints       `json:"hints,omitzero"`
+}
+
+// AccessKey is an authorization rule of one queue or topic.
+type AccessKey struct {
+	Name      string `json:"name"`
+	Primary   string `json:"primary"`
+	Secondary string `json:"secondary,omitempty"`
+	Rights    uint8  `json:"rights"` // 1 Send, 2 Listen, 4 Manage
+	Created   int64  `json:"created"`
+	Updated   int64  `json:"updated"`
+}
+
+// Hints are Azure's settings that change nothing that a client can observe.
+// Clients expect them back as they were given. The zero value is Azure's defaults.
+type Hints struct {
+	NoBatchedOperations bool `json:"noBatchedOperations,omitempty"`
+	NoOrdering          bool `json:"noOrdering,omitempty"`
+	Express             bool `json:"express,omitempty"`
+
+	// UnusedWindow is a duplicate detection window on an entity that detects none.
+	UnusedWindow time.Duration `json:"unusedWindow,omitempty"`
+}
+
 // Subscription describes one of a topic's queues.
 type Subscription struct {
 	Sub                Sub      `json:"-"`
 	Name               string   `json:"name"`
 	Settings           Settings `json:"settings"`
 	IgnoreFilterErrors bool     `json:"ignoreFilterErrors,omitempty"`
+	Profile            Profile  `json:"profile,omitzero"`
 
 	// Deleted says that its messages are being removed. The record goes last.
 	Deleted bool `json:"deleted,omitempty"`
+}
+
+// Usage goes with a description, but is not stored.
+type Usage struct {
+	LastUsed time.Time // a restart counts as a use
+
+	Subscriptions, SQLFilters, CorrelationFilters int // of a topic
 }
 
 // Rule describes one of a subscription's rules. Typed values are kept as an

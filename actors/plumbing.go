@@ -1,0 +1,50 @@
+package actors
+
+import (
+	"context"
+
+	"github.com/peeklock/peeklock/broker"
+	"github.com/peeklock/peeklock/internal/command"
+	"github.com/peeklock/peeklock/internal/journal"
+)
+
+// Plumbing is the way into a namespace for Peeklock's own management and HTTP
+// fronts. It deals in internal types, and is outside the compatibility promise.
+type Plumbing struct{ Namespace *Namespace }
+
+// Create adds a queue or a topic.
+func (p Plumbing) Create(ctx context.Context, record journal.Entity) (*Queue, error) {
+	e, err := p.Namespace.create(ctx, record)
+	if err != nil {
+		return nil, err
+	}
+	return newQueue(e.rootPort()), nil
+}
+
+// CreateSubscription is [Topic.CreateSubscription] for a whole record.
+func (Plumbing) CreateSubscription(ctx context.Context, t *Topic, record journal.Subscription, rules []broker.Rule) (*Subscription, error) {
+	return t.createSubscription(ctx, record, rules)
+}
+
+// Update gives a queue, topic or subscription new settings.
+func (Plumbing) Update(ctx context.Context, q *Queue, cmd *command.Update) error {
+	return q.port.update(ctx, cmd)
+}
+
+// Record returns the stored description of a queue, topic or subscription, without waiting.
+func (Plumbing) Record(q *Queue) journal.Subscription { return *q.port.about.Load() }
+
+// Ask carries out a command that changes nothing.
+func (Plumbing) Ask(ctx context.Context, q *Queue, op string, cmd command.Command) (*command.Reply, error) {
+	return q.port.call(ctx, op, reads, cmd)
+}
+
+// Change carries out a command that may change the queue.
+func (Plumbing) Change(ctx context.Context, q *Queue, op string, cmd command.Command) (*command.Reply, error) {
+	return q.port.call(ctx, op, writes, cmd)
+}
+
+// Take carries out a receive or an accept, and withdraws it if ctx ends first.
+func (Plumbing) Take(ctx context.Context, q *Queue, op string, cmd command.Command) (*command.Reply, error) {
+	return q.port.call(ctx, op, takes, cmd)
+}

@@ -1,0 +1,25 @@
+package server
+
+import (
+	"net/http"
+	"strings"
+
+	"github.com/peeklock/peeklock/internal/rest"
+)
+
+// routes gives each request to its front. A queue may be named "health" or
+// "metrics", and management clients tell themselves apart by their api-version.
+func routes(own, messaging, management http.Handler) http.Handler {
+	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		switch path := r.URL.Path; {
+		case path == "/-" || strings.HasPrefix(path, "/-/"):
+			own.ServeHTTP(w, r)
+		case (path == "/" || path == "/health" || path == "/metrics") && !r.URL.Query().Has("api-version"):
+			own.ServeHTTP(w, r)
+		case rest.Matches(r):
+			messaging.ServeHTTP(w, r)
+		default:
+			management.ServeHTTP(w, r)
+		}
+	})
+}

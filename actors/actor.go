@@ -23,6 +23,7 @@ type queueActor struct {
 	unanswered map[command.ID]*request // every request, from arrival to its last reply
 	inbox      []*request              // arrived, and not yet carried out
 	flight     *flight                 // the step that is with the store, if any
+	spare      []answer                // room for the next step's answers
 
 	alarm   clockx.Timer // wakes the actor for the queue's next deadline
 	alarmAt time.Time
@@ -123,6 +124,7 @@ func (a *queueActor) work() {
 		a.retireIfIdle()
 		a.setAlarm()
 		if a.flight != nil {
+			a.ns.committer.Expect()
 			return
 		}
 		if a.flush(); idle {

@@ -53,6 +53,8 @@ func weigh(cmd command.Command) (items, content int) {
 		for i := range cmd.Envelopes {
 			content += len(cmd.Envelopes[i].Data)
 		}
+	case *command.SendEach:
+		return weigh(&cmd.Send)
 	case *command.Arrive:
 		items = len(cmd.Arrivals)
 		for i := range cmd.Arrivals {

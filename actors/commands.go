@@ -48,6 +48,13 @@ func apply(now time.Time, host broker.Host, q *broker.Queue, cmd command.Command
 	switch cmd := cmd.(type) {
 	case *command.Send:
 		reply.Receipts, err = host.Send(now, q, cmd.To, cmd.Envelopes)
+	case *command.SendEach:
+		rest := cmd.Envelopes
+		reply.Errs = each(len(cmd.Counts), func(i int) (err error) {
+			_, err = host.Send(now, q, cmd.To, rest[:cmd.Counts[i]])
+			rest = rest[cmd.Counts[i]:]
+			return err
+		})
 	case *command.CancelScheduled:
 		err = q.CancelScheduled(now, cmd.Numbers...)
 	case *command.ReceiveDeferred:
@@ -61,7 +68,9 @@ func apply(now time.Time, host broker.Host, q *broker.Queue, cmd command.Command
 			reply.Deliveries, err = q.Peek(now, cmd.From, cmd.Limit)
 		}
 	case *command.Settle:
-		reply.Errs = settle(now, q, cmd.Settlements)
+		reply.Errs = each(len(cmd.Settlements), func(i int) error {
+			return q.Settle(now, cmd.Settlements[i].Token, cmd.Settlements[i].Settlement)
+		})
 	case *command.RenewLock:
 		reply.LockedUntil = make([]time.Time, len(cmd.Tokens))
 		for i := 0; i < len(cmd.Tokens) && err == nil; i++ {
@@ -151,11 +160,12 @@ func transact(host broker.Host, cmd *command.Transact) ([]broker.Receipt, error)
 	return tx.Commit()
 }
 
-func settle(now time.Time, q *broker.Queue, settlements []command.Settlement) (errs []error) {
-	for i := range settlements {
-		if err := q.Settle(now, settlements[i].Token, settlements[i].Settlement); err != nil {
+// each does n things that succeed or fail alone. It returns nil if all succeed.
+func each(n int, do func(i int) error) (errs []error) {
+	for i := range n {
+		if err := do(i); err != nil {
 			if errs == nil {
-				errs = make([]error, len(settlements))
+				errs = make([]error, n)
 			}
 			errs[i] = err
 		}

@@ -27,6 +27,7 @@ type receiver struct {
 
 	messages, maxMessages uint64 // what it has had, and may have
 	bytes, maxBytes       uint64
+	lastStart             uint64 // what it had had before its last reply
 
 	line *line
 	in   *list.List // which of the line's two
@@ -34,6 +35,14 @@ type receiver struct {
 }
 
 func (r *receiver) hasCredit() bool { return r.messages < r.maxMessages && r.bytes < r.maxBytes }
+
+// expects guesses how many deliveries its next reply will have.
+func (r *receiver) expects(ready int) uint64 {
+	if r.stream() {
+		return min(max(r.messages-r.lastStart, 1), r.maxMessages-r.messages)
+	}
+	return min(r.maxMessages, uint64(ready)+1, 256)
+}
 
 // line is those who wait for one source: a queue, or an accepted session.
 type line struct {
@@ -240,7 +249,8 @@ func (s *state) feed(now time.Time, r *receiver) error {
 			return err
 		}
 		if r.held == nil { // a stream's deliveries share one reply for each step
-			s.answer(r.request, &command.Reply{})
+			s.answer(r.request, &command.Reply{Deliveries: make([]broker.Delivery, 0, r.expects(s.host.Ready(q)))})
+			r.lastStart = r.messages
 		}
 		r.held.Deliveries = append(r.held.Deliveries, d)
 		r.messages++

@@ -22,6 +22,9 @@ type answer struct {
 	deed  func()
 }
 
+// maxSpareAnswers keeps an entity that was busy once from holding a long list for good.
+const maxSpareAnswers = 64
+
 // flight is a step that is with the store. It comes back through the mailbox.
 type flight struct {
 	answers   []answer
@@ -54,14 +57,29 @@ func (a *queueActor) flush() {
 		return
 	}
 
-	s.held = nil
-	a.flight = &flight{answers: answers}
-	if step := s.journal.Cut(); step.HasReads() {
-		f := a.flight
+	small := s.journal.Pending() < maxInstantBytes
+	f, step := &flight{answers: answers}, s.journal.Cut()
+	a.flight, s.held, a.spare = f, a.spare, nil
+	switch {
+	case step.HasReads():
 		a.ns.errands.Schedule(func() { a.read(f, step) })
-	} else {
-		a.commit(a.flight, step)
+	case !small || !a.ns.committer.Instant():
+		a.commit(f, step)
+	case f.took(a.ns.committer.CommitNow(step.Ops)):
+		a.land(f)
+	default:
+		a.tell(f)
 	}
+}
+
+// maxInstantBytes is the largest step that the actor commits itself, to a store
+// that does no I/O. Between larger ones it must get back to its mailbox.
+const maxInstantBytes = maxStepBytes / 4
+
+// took notes the outcome of the commit, and reports whether it succeeded.
+func (f *flight) took(err error) bool {
+	f.err, f.attempted = err, !errors.Is(err, storage.ErrClosed)
+	return err == nil
 }
 
 // read and commit run beside the actor, and touch only the flight and the step.
@@ -77,7 +95,7 @@ func (e *entity) read(f *flight, step journal.Step) {
 
 func (e *entity) commit(f *flight, step journal.Step) {
 	e.ns.committer.Submit(step.Ops, func(err error) {
-		f.err, f.attempted = err, !errors.Is(err, storage.ErrClosed)
+		f.took(err)
 		e.tell(f)
 	})
 }
@@ -97,6 +115,10 @@ func (a *queueActor) land(f *flight) {
 		return
 	}
 	a.release(f.answers)
+	clear(f.answers)
+	if cap(f.answers) <= maxSpareAnswers {
+		a.spare = f.answers[:0]
+	}
 	if a.state != nil {
 		a.state.journal.Committed()
 		a.trimCache()

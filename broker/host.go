@@ -91,6 +91,9 @@ func (h Host) CheckReceiver(q *Queue, r Receiver) error {
 	return err
 }
 
+// Ready returns how many of a queue's messages wait for a receiver.
+func (h Host) Ready(q *Queue) int { return q.counts.Active }
+
 // Listen says that one more receiver (+1), or one fewer (-1), waits on a queue.
 func (h Host) Listen(q *Queue, delta int) {
 	q.listeners += delta

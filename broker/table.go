@@ -101,6 +101,15 @@ func (p *page) message(i int) message {
 
 // find returns where the row of a slot is or would go.
 func (p *page) find(slot uint8) (int, bool) {
+	if len(p.rows) > 0 {
+		// Without gaps, the place follows from the slot.
+		switch i := int(slot) - int(p.rows[0].slot); {
+		case i >= 0 && i < len(p.rows) && p.rows[i].slot == slot:
+			return i, true
+		case slot > p.rows[len(p.rows)-1].slot:
+			return len(p.rows), false
+		}
+	}
 	i := sort.Search(len(p.rows), func(i int) bool { return p.rows[i].slot >= slot })
 	return i, i < len(p.rows) && p.rows[i].slot == slot
 }

@@ -31,6 +31,12 @@ type Send struct {
 	To string
 }
 
+// SendEach is several sends, each of which succeeds or fails alone. The reply has Errs.
+type SendEach struct {
+	Send
+	Counts []int // how many of the envelopes belong to each send
+}
+
 // CancelScheduled deletes scheduled messages, all or none.
 type CancelScheduled struct {
 	is
@@ -218,7 +224,7 @@ type Reply struct {
 	Receipts    []broker.Receipt
 	Deliveries  []broker.Delivery
 	Drained     bool
-	Errs        []error // one for each settlement, or nil if all succeeded
+	Errs        []error // one for each settlement or send, or nil if all succeeded
 	LockedUntil []time.Time
 	Session     *broker.SessionLock
 	State       journal.Blob
@@ -228,4 +234,12 @@ type Reply struct {
 	Sessions    []broker.SessionID
 	Rules       []broker.Rule
 	Verdict     *shipment.Verdict
+}
+
+// ErrOf returns the error of one item of a [Settle] or a [SendEach].
+func (r *Reply) ErrOf(i int) error {
+	if r.Errs != nil {
+		return r.Errs[i]
+	}
+	return r.Err
 }

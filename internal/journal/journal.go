@@ -14,6 +14,11 @@ type Journal struct {
 	counters []*Counter // to be written, once each, when the step is cut
 	arena    []byte
 
+	// bodies are the open step's operations on bodies, which go after its others. A
+	// store takes neighbouring keys faster than keys that alternate between ranges.
+	bodies   []storage.Op
+	usualOps int // how many the last step had
+
 	blobs blobCache
 }
 
@@ -29,7 +34,12 @@ func InMemory() *Journal { return &Journal{discard: true} }
 func (j *Journal) Cut() Step {
 	j.writeCounters()
 	step := j.open
-	j.open = Step{}
+	step.Ops = append(step.Ops, j.bodies...)
+	clear(j.bodies)
+	if j.bodies = j.bodies[:0]; cap(j.bodies) > maxKeptOps {
+		j.bodies = nil
+	}
+	j.open, j.usualOps = Step{}, min(len(step.Ops), maxKeptOps)
 	j.blobs.cut()
 	return step
 }
@@ -94,14 +104,21 @@ func (j *Journal) DeleteSessionState(sub Sub, session string) {
 // opWeight is roughly what an operation or a read costs in memory besides its bytes.
 const opWeight = 64
 
+// maxKeptOps bounds the room that is set aside for a step before its size is known.
+const maxKeptOps = 512
+
 func (j *Journal) add(kind storage.OpKind, key, value []byte) {
 	if j.discard {
 		return
 	}
 	if j.open.Ops == nil {
-		j.open.Ops = make([]storage.Op, 0, 4) // enough for a lone send
+		j.open.Ops = make([]storage.Op, 0, max(j.usualOps+j.usualOps/4, 3)) // a lone send has three
 	}
-	j.open.Ops = append(j.open.Ops, storage.Op{Kind: kind, Key: key, Value: value})
+	if op := (storage.Op{Kind: kind, Key: key, Value: value}); isBodyKey(key) {
+		j.bodies = append(j.bodies, op)
+	} else {
+		j.open.Ops = append(j.open.Ops, op)
+	}
 	j.open.weight += opWeight + len(key) + len(value)
 }
 

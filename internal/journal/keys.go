@@ -45,6 +45,8 @@ func appendPrefix(dst []byte, id EntityID, kind byte, sub Sub) []byte {
 	return binary.BigEndian.AppendUint32(append(appendEntity(dst, id), kind), uint32(sub))
 }
 
+func isBodyKey(key []byte) bool { return key[0] == spaceEntity && key[1+8] == kindBody }
+
 func appendInt(dst []byte, n int64) []byte { return binary.BigEndian.AppendUint64(dst, uint64(n)) }
 
 func readInt(b []byte) int64 { return int64(binary.BigEndian.Uint64(b)) }

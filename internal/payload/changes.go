@@ -96,6 +96,9 @@ func overlay(base, changes []byte, keep func(key, value []byte) bool) []byte {
 // entries yields the encoded keys and values of a section that is a map.
 func entries(section []byte) iter.Seq2[[]byte, []byte] {
 	return func(yield func(key, value []byte) bool) {
+		if section == nil { // as most are
+			return
+		}
 		r := codec.SectionReader(section)
 		for m := r.Map(); m.More(); {
 			if !yield(m.Raw(), m.Raw()) {

@@ -21,6 +21,9 @@ type Origin struct {
 // OriginOf reads a message's origin.
 func OriginOf(sections codec.Sections) Origin {
 	r := annotation(sections.MessageAnnotations, OriginKey)
+	if !r.More() {
+		return Origin{}
+	}
 	fields := r.List()
 	return Origin{Hops: uint32(fields.Uint(math.MaxInt32)), SequenceNumber: fields.Int(), DeadLetterSource: fields.Text()}
 }

@@ -26,7 +26,7 @@ func TestArraysOfNoBytesCannotMultiply(t *testing.T) {
 // The messages are empty, so one that was opened would give another error.
 func TestBatchIsCountedBeforeItIsOpened(t *testing.T) {
 	inWorld(t, func(w *world) {
-		_, err := new(sender).openBatch(bytes.Repeat(data(""), maxBatchCount+1))
+		_, err := new(sender).openBatch(nil, bytes.Repeat(data(""), maxBatchCount+1))
 		w.wantError(translate(err, ""), amqp.MessageSizeExceeded, "100001 messages")
 
 		messages := slices.Repeat(codec.List{pairs("message", []byte{})}, maxBatchCount+1)

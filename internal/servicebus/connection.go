@@ -41,6 +41,7 @@ type connection struct {
 	requestRoom, replyRoom *semaphore.Weighted
 
 	// These are the reader's alone.
+	sending     []*sender                      // those with a batch of sends
 	settling    []*receiver                    // those with a batch of settlements
 	replyLinks  map[string][]*replyLink        // by their node's path
 	coordinated map[uint16]*coordinatedSession // by channel
@@ -60,7 +61,7 @@ func newConnection(f *Front, engine *amqp.Conn, log *slog.Logger) *connection {
 
 // Attach implements amqp.Handler.
 func (c *connection) Attach(l *amqp.Link) {
-	c.postSettlements()
+	c.postBatches()
 	if err := c.attach(l); err != nil {
 		c.log.Debug("a link was refused", "cause", err)
 		l.Refuse(explain(err, l.Address()).Error)
@@ -151,10 +152,10 @@ func (c *connection) Message(l *amqp.Link, m amqp.Message) {
 	case *sender:
 		end.send(m)
 	case *requestLink:
-		c.postSettlements()
+		c.postBatches()
 		end.take(m)
 	case *coordinator:
-		c.postSettlements()
+		c.postBatches()
 		end.take(m)
 	}
 }
@@ -163,7 +164,7 @@ func (c *connection) Message(l *amqp.Link, m amqp.Message) {
 func (c *connection) Credit(l *amqp.Link, credit amqp.Credit) {
 	switch end := l.Value.(type) {
 	case *receiver:
-		c.postSettlements() // a message abandoned before this flow is the next one served
+		c.postBatches() // a message abandoned before this flow is the next one served
 		end.takeCredit(credit)
 	case topicPeeker:
 		if credit.Limit > 0 {
@@ -204,9 +205,10 @@ func (c *connection) Detached(l *amqp.Link, e amqp.Ending) {
 	c.idle.forget(l)
 	switch end := l.Value.(type) {
 	case *receiver:
-		c.postSettlements() // while its session is still held
+		c.postBatches() // while its session is still held
 		end.end(!e.Orderly && !c.dismissed.Load())
 	case *sender:
+		c.postBatches()
 		end.end()
 	case *coordinator:
 		end.end()
@@ -218,7 +220,7 @@ func (c *connection) Detached(l *amqp.Link, e amqp.Ending) {
 // Flush implements amqp.Handler. It comes before every read, so this is where a
 // client that is faster than its queues is held back.
 func (c *connection) Flush() {
-	c.postSettlements()
+	c.postBatches()
 	for c.posted.Load() >= maxPosted {
 		select {
 		case <-c.caughtUp:
@@ -226,6 +228,20 @@ func (c *connection) Flush() {
 			return
 		}
 	}
+}
+
+// postBatches gives the queues what the links have gathered since the last read.
+// It runs on the reader. Sends go last, since they may have to wait for room.
+func (c *connection) postBatches() {
+	for _, r := range c.settling {
+		r.postBatch()
+	}
+	for _, s := range c.sending {
+		s.submitBatch()
+	}
+	clear(c.settling)
+	clear(c.sending)
+	c.settling, c.sending = c.settling[:0], c.sending[:0]
 }
 
 // post gives a queue a command without waiting for room, so that a flood of

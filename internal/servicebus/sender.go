@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"sync/atomic"
 
 	"github.com/peeklock/peeklock/actors"
@@ -45,6 +46,7 @@ type sender struct {
 	port    command.Port  // of via if there is one
 	maxSize uint64
 	used    atomic.Bool // see idler
+	batch   sendBatch   // the reader's alone
 
 	// A link that outlives its entity, or the size limit that the client was told,
 	// is detached so that the client attaches again.
@@ -144,16 +146,49 @@ func (s *sender) send(m amqp.Message) {
 		s.confirm(r, s.sendInTransaction(m))
 		return
 	}
-	envelopes, err := s.open(m)
-	cmd := &command.Send{Envelopes: envelopes}
+	if err := s.gather(m, r); err != nil {
+		s.confirm(r, err)
+	}
+}
+
+// sendBatch is the transfers of one link that came in one read. They go to the
+// queue as one command, and before any frame that could depend on them.
+type sendBatch struct {
+	cmd      *command.SendEach
+	receipts []receipt // one for each transfer
+	usual    int       // the length of the last batch
+}
+
+func (s *sender) gather(m amqp.Message, r receipt) error {
+	b := &s.batch
+	if b.cmd == nil {
+		b.cmd = &command.SendEach{Send: command.Send{Envelopes: make([]payload.Envelope, 0, b.usual)}, Counts: make([]int, 0, b.usual)}
+		b.receipts = make([]receipt, 0, b.usual)
+		s.conn.sending = append(s.conn.sending, s)
+	}
+	before := len(b.cmd.Envelopes)
+	envelopes, err := s.open(b.cmd.Envelopes, m)
 	if err == nil && s.via != nil {
-		cmd.To, err = s.to.Name(), broker.CheckEnvelopes(s.to.Config(), envelopes)
+		b.cmd.To, err = s.to.Name(), broker.CheckEnvelopes(s.to.Config(), envelopes[before:])
 	}
 	if err == nil {
-		_, err = s.port.Submit(s.conn.engine.Context(), cmd, func(reply *command.Reply) { s.confirm(r, reply.Err) })
+		b.cmd.Envelopes, b.cmd.Counts, b.receipts = envelopes, append(b.cmd.Counts, len(envelopes)-before), append(b.receipts, r)
 	}
-	if err != nil {
-		s.confirm(r, err)
+	return err
+}
+
+func (s *sender) submitBatch() {
+	cmd, receipts := s.batch.cmd, s.batch.receipts
+	if s.batch = (sendBatch{usual: len(receipts)}); len(receipts) == 0 {
+		return
+	}
+	confirm := func(reply *command.Reply) {
+		for i := range receipts {
+			s.confirm(receipts[i], reply.ErrOf(i))
+		}
+	}
+	if _, err := s.port.Submit(s.conn.engine.Context(), cmd, confirm); err != nil {
+		confirm(&command.Reply{Err: err})
 	}
 }
 
@@ -162,7 +197,7 @@ func (s *sender) sendInTransaction(m amqp.Message) error {
 	if err != nil {
 		return err
 	}
-	envelopes, err := s.open(m)
+	envelopes, err := s.open(nil, m)
 	if err == nil && s.via == nil {
 		err = s.to.checkSendable()
 	}
@@ -228,8 +263,8 @@ func checkSize(m amqp.Message, maxSize uint64) error {
 	return nil
 }
 
-// open returns the messages in a transfer.
-func (s *sender) open(m amqp.Message) ([]payload.Envelope, error) {
+// open appends the messages in a transfer.
+func (s *sender) open(envelopes []payload.Envelope, m amqp.Message) ([]payload.Envelope, error) {
 	if err := checkSize(m, s.maxSize); err != nil {
 		return nil, err
 	}
@@ -239,14 +274,14 @@ func (s *sender) open(m amqp.Message) ([]payload.Envelope, error) {
 		if err != nil {
 			return nil, errUndecodable("The message", err)
 		}
-		return []payload.Envelope{envelope}, nil
+		return append(envelopes, envelope), nil
 	case batchFormat:
-		return s.openBatch(m.Payload)
+		return s.openBatch(envelopes, m.Payload)
 	}
 	return nil, errNotImplemented("The message format %#x", m.Format)
 }
 
-func (s *sender) openBatch(batch []byte) ([]payload.Envelope, error) {
+func (s *sender) openBatch(envelopes []payload.Envelope, batch []byte) ([]payload.Envelope, error) {
 	sections, err := codec.SplitMessage(batch)
 	if err != nil {
 		return nil, errUndecodable("The batch", err)
@@ -261,12 +296,13 @@ func (s *sender) openBatch(batch []byte) ([]payload.Envelope, error) {
 	if err := checkBatchCount(count); err != nil {
 		return nil, err
 	}
-	envelopes := make([]payload.Envelope, 0, count)
+	before := len(envelopes)
+	envelopes = slices.Grow(envelopes, count)
 	for _, data := range sections.BodySections() {
 		// A copy, or one message that lingers would keep its whole batch in memory.
 		envelope, err := s.conn.envelope(bytes.Clone(data))
 		if err != nil {
-			return nil, errUndecodable(fmt.Sprintf("Message %d of the batch", len(envelopes)+1), err)
+			return nil, errUndecodable(fmt.Sprintf("Message %d of the batch", len(envelopes)-before+1), err)
 		}
 		envelopes = append(envelopes, envelope)
 	}

@@ -18,6 +18,7 @@ const (
 type settlementBatch struct {
 	settlements []command.Settlement
 	answers     []settlementAnswer // one for each
+	usual       int                // the length of the last batch
 }
 
 type settlementAnswer struct {
@@ -45,11 +46,12 @@ func (r *receiver) settle(s amqp.Settlement) {
 	b := &r.batch
 	if len(b.settlements) == 0 {
 		r.conn.settling = append(r.conn.settling, r)
+		b.settlements, b.answers = make([]command.Settlement, 0, b.usual), make([]settlementAnswer, 0, b.usual)
 	}
 	b.settlements = append(b.settlements, command.Settlement{Token: guidOrder(s.Tag), Settlement: settlement})
 	b.answers = append(b.answers, settlementAnswer{s.ID, !s.Settled, s.State.Kind, s.State.UndeliverableHere})
 	if len(b.settlements) == maxSettlementBatch {
-		r.conn.postSettlements()
+		r.conn.postBatches()
 	}
 }
 
@@ -84,7 +86,7 @@ func (r *receiver) settleInTransaction(s amqp.Settlement) {
 		r.refuse(id, settled, err)
 		return
 	}
-	r.conn.postSettlements()
+	r.conn.postBatches()
 	r.conn.post(r.port, &command.Transact{Settlements: []command.PlacedSettlement{part}, DryRun: true}, func(reply *command.Reply) {
 		if reply.Err != nil {
 			t.fail(rolledBack(reply.Err, r.queue))
@@ -99,15 +101,10 @@ func (r *receiver) settleInTransaction(s amqp.Settlement) {
 	})
 }
 
-// postSettlements runs on the reader.
-func (c *connection) postSettlements() {
-	for _, r := range c.settling {
-		answers := r.batch.answers
-		c.post(r.port, &command.Settle{Settlements: r.batch.settlements}, func(reply *command.Reply) { r.answer(answers, reply) })
-		r.batch = settlementBatch{}
-	}
-	clear(c.settling)
-	c.settling = c.settling[:0]
+func (r *receiver) postBatch() {
+	answers := r.batch.answers
+	r.conn.post(r.port, &command.Settle{Settlements: r.batch.settlements}, func(reply *command.Reply) { r.answer(answers, reply) })
+	r.batch = settlementBatch{usual: len(answers)}
 }
 
 func (r *receiver) answer(answers []settlementAnswer, reply *command.Reply) {
@@ -116,11 +113,7 @@ func (r *receiver) answer(answers []settlementAnswer, reply *command.Reply) {
 		if a.kind == amqp.Released {
 			released++
 		}
-		err := reply.Err
-		if reply.Errs != nil {
-			err = reply.Errs[i]
-		}
-		switch {
+		switch err := reply.ErrOf(i); {
 		case !a.wanted:
 		case err != nil:
 			r.link.Settle(a.id, rejection(err, r.queue))

@@ -10,6 +10,11 @@ import "sync"
 type Committer struct {
 	store Store
 	stamp func() Op
+	pacer pacer
+
+	instant   bool
+	instantMu sync.Mutex
+	instantOp [1]Op
 
 	mu      sync.Mutex
 	waiting []group
@@ -30,6 +35,10 @@ const maxBatchBytes = 8 << 20
 // NewCommitter starts a committer that adds stamp's operation to every batch.
 func NewCommitter(s Store, stamp func() Op) *Committer {
 	c := &Committer{store: s, stamp: stamp, wake: make(chan struct{}, 1), stopped: make(chan struct{})}
+	_, c.instant = s.(*Memory)
+	if spaced, ok := s.(Spaced); ok {
+		c.pacer.gap = spaced.CommitGap()
+	}
 	go c.run()
 	return c
 }
@@ -47,7 +56,24 @@ func (c *Committer) Submit(ops []Op, done func(error)) {
 		done(ErrClosed)
 		return
 	}
+	c.Expect()
 	c.nudge()
+}
+
+// Expect says that the caller has more to submit once its last group is answered.
+func (c *Committer) Expect() { c.pacer.hear() }
+
+// Instant reports that the store does no I/O, so that handing a group to the
+// committer's goroutine would cost more than [Committer.CommitNow].
+func (c *Committer) Instant() bool { return c.instant }
+
+// CommitNow commits on the caller's goroutine. The store must be instant, and
+// the caller's earlier groups answered.
+func (c *Committer) CommitNow(ops []Op) error {
+	c.instantMu.Lock() // so that stamps are stored in order
+	defer c.instantMu.Unlock()
+	c.instantOp[0] = c.stamp()
+	return c.store.(*Memory).Commit(ops, c.instantOp[:])
 }
 
 // Commit is Submit for a caller that can wait.
@@ -77,11 +103,13 @@ func (c *Committer) run() {
 	defer close(c.stopped)
 	var taken []group
 	for range c.wake {
+		c.pacer.wait()
 		c.mu.Lock()
 		taken, c.waiting = c.waiting, taken[:0]
 		closed := c.closed
 		c.mu.Unlock()
 
+		c.pacer.begin(taken)
 		for rest := taken; len(rest) > 0; {
 			rest = rest[c.commitSome(rest):]
 		}

@@ -3,6 +3,7 @@ package storage
 import (
 	"sync"
 	"sync/atomic"
+	"unsafe"
 
 	"github.com/tidwall/btree"
 )
@@ -13,11 +14,25 @@ type Memory struct {
 	records *btree.Map[string, []byte]
 	closed  atomic.Bool
 	origin  *Memory // the store that this is a snapshot of, or nil
+
+	// recent holds the newest records, which override those in the tree. Most
+	// messages are deleted soon after they are put, and so are never sorted.
+	recent map[shortKey][]byte
+}
+
+// shortKey is a key's length, and then its bytes.
+type shortKey [24]byte
+
+const maxRecent = 4096
+
+func shorten(key []byte) (short shortKey, ok bool) {
+	short[0] = byte(len(key))
+	return short, copy(short[1:], key) == len(key)
 }
 
 // NewMemory returns an empty store.
 func NewMemory() *Memory {
-	return &Memory{records: new(btree.Map[string, []byte])}
+	return &Memory{records: new(btree.Map[string, []byte]), recent: map[shortKey][]byte{}}
 }
 
 // Commit implements Store. It keeps the value slices themselves.
@@ -28,23 +43,43 @@ func (m *Memory) Commit(groups ...[]Op) error {
 		return ErrClosed
 	}
 	for _, group := range groups {
-		for _, op := range group {
-			m.apply(op)
+		for i := range group {
+			m.apply(&group[i])
 		}
+	}
+	if len(m.recent) > maxRecent {
+		m.sortRecent()
 	}
 	return nil
 }
 
-func (m *Memory) apply(op Op) {
+func (m *Memory) sortRecent() {
+	for key, value := range m.recent {
+		m.records.Set(string(key[1:1+key[0]]), value)
+	}
+	clear(m.recent)
+}
+
+func (m *Memory) apply(op *Op) {
+	short, isShort := shorten(op.Key)
 	switch op.Kind {
 	case OpPut:
-		if op.Value == nil {
-			op.Value = []byte{} // to Get, nil means absent
+		value := op.Value
+		if value == nil {
+			value = []byte{} // to Get, nil means absent
 		}
-		m.records.Set(string(op.Key), op.Value)
+		if isShort {
+			m.recent[short] = value
+		} else {
+			m.records.Set(string(op.Key), value)
+		}
 	case OpDelete:
-		m.records.Delete(string(op.Key))
+		if isShort {
+			delete(m.recent, short)
+		}
+		m.records.Delete(unsafe.String(unsafe.SliceData(op.Key), len(op.Key))) // not kept, so not copied
 	case OpDeleteRange:
+		m.sortRecent()
 		var doomed []string
 		m.records.Ascend(string(op.Key), func(key string, _ []byte) bool {
 			if key >= string(op.Value) {
@@ -68,7 +103,12 @@ func (m *Memory) Get(keys ...[]byte) ([][]byte, error) {
 	}
 	values := make([][]byte, len(keys))
 	for i, key := range keys {
-		values[i], _ = m.records.Get(string(key))
+		if short, ok := shorten(key); ok {
+			values[i] = m.recent[short]
+		}
+		if values[i] == nil {
+			values[i], _ = m.records.Get(string(key))
+		}
 	}
 	return values, nil
 }
@@ -107,6 +147,7 @@ func (m *Memory) copyRecords() (*btree.Map[string, []byte], error) {
 	if m.isClosed() {
 		return nil, ErrClosed
 	}
+	m.sortRecent()
 	return m.records.Copy(), nil
 }
 
@@ -121,7 +162,7 @@ func (m *Memory) Close() error {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	m.closed.Store(true)
-	m.records = nil
+	m.records, m.recent = nil, nil
 	return nil
 }
 

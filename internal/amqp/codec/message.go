@@ -208,6 +208,9 @@ func (h *Header) Append(dst []byte) []byte { return appendFields(dst, SectionHea
 func (p *Properties) Append(dst []byte) []byte { return appendFields(dst, SectionProperties, p[:]) }
 
 func splitFields(section []byte, fields [][]byte) {
+	if section == nil {
+		return
+	}
 	r := SectionReader(section)
 	list := r.List()
 	for i := 0; i < len(fields) && list.More(); i++ {

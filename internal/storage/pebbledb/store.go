@@ -12,6 +12,7 @@ import (
 	"fmt"
 	"sync"
 	"sync/atomic"
+	"time"
 
 	"github.com/cockroachdb/pebble/v2"
 
@@ -176,6 +177,9 @@ func add(batch *pebble.Batch, op storage.Op) error {
 func storedKey(buf, key []byte) []byte {
 	return append(append(buf[:0], dataPrefix), key...)
 }
+
+// CommitGap implements storage.Spaced.
+func (s *Store) CommitGap() time.Duration { return time.Millisecond }
 
 // Failed implements storage.Store.
 func (s *Store) Failed() <-chan struct{} { return s.engine.fuse.whole.Done() }

@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"sync"
 
 	"github.com/peeklock/peeklock/broker"
 	"github.com/peeklock/peeklock/internal/command"
@@ -21,20 +20,9 @@ const (
 	takes                  // withdraw, and let the actor say who won
 )
 
-type caller struct {
-	replies chan *command.Reply
-	answer  func(*command.Reply)
-}
-
-var callers = sync.Pool{New: func() any {
-	replies := make(chan *command.Reply, 1)
-	return &caller{replies, func(r *command.Reply) { replies <- r }}
-}}
-
 func (p port) call(ctx context.Context, op string, kind callKind, cmd command.Command) (*command.Reply, error) {
-	c := callers.Get().(*caller)
-	replies := c.replies
-	id, err := p.Submit(ctx, cmd, c.answer)
+	replies := make(chan *command.Reply, 1)
+	id, err := p.Submit(ctx, cmd, func(r *command.Reply) { replies <- r })
 	if err != nil {
 		return nil, p.fault(op, err)
 	}
@@ -55,7 +43,6 @@ func (p port) call(ctx context.Context, op string, kind callKind, cmd command.Co
 			return nil, p.fault(op, ctx.Err())
 		}
 	}
-	callers.Put(c) // only now is it sure that no reply is still to come
 	if reply.Err != nil {
 		return nil, p.fault(op, reply.Err)
 	}

@@ -32,6 +32,10 @@ type Config struct {
 	// warning if it differs: change it with Namespace.UpdateQueue.
 	Queues []Queue
 
+	// ConfigFiles are applied at the start, in order. Each is a Config.json of the
+	// official emulator, with Peeklock's additions under "Peeklock".
+	ConfigFiles []string
+
 	// RootKey is the secret of the key named RootManageSharedAccessKey. Empty means
 	// the official emulator's well-known one if every listener is on loopback,
 	// and otherwise a generated one that is kept in the store.

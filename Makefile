@@ -6,7 +6,7 @@ LINT         := $(CURDIR)/.tools/golangci-lint-$(LINT_VERSION)
 MODULES      := . interop/go interop/sql
 LANGUAGES    := python javascript java
 
-.PHONY: test build lint unit mutants interop install-check stress crash fuzz bench-sessions bench-backlog
+.PHONY: test build lint unit mutants interop install-check conformance stress crash fuzz bench-sessions bench-backlog
 
 test: lint unit mutants interop install-check
 
@@ -39,6 +39,9 @@ interop:
 
 install-check:
 	scripts/install-check.sh
+
+conformance:
+	scripts/conformance.sh
 
 stress:
 	go test -race -count=1 -timeout 0 ./stress -stress.seed=0 -stress.scale=20

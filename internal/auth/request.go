@@ -3,17 +3,50 @@ package auth
 import (
 	"errors"
 	"net/http"
+	"regexp"
+	"strings"
 	"time"
 )
 
 // ErrMissingRight means that a token is good, but does not allow the operation.
 var ErrMissingRight = errors.New("the token does not give the needed right")
 
+var (
+	errNoToken = errors.New("the request has no Authorization header: send a SharedAccessSignature or a Bearer token")
+	armRoute   = regexp.MustCompile(`(?i)^/subscriptions/[^/]+/resourceGroups/[^/]+/providers/Microsoft\.ServiceBus/`)
+)
+
 // CheckRequest verifies a request's Authorization header, and that it gives right on path.
-func (k *Keyring) CheckRequest(r *http.Request, path string, right Rights, now time.Time) (Grant, error) {
-	grant, err := k.Verify(r.Header.Get("Authorization"), now)
-	if err == nil && !grant.Allows(path, right, now) {
+func (k *Keyring) CheckRequest(r *http.Request, path string, right Rights, now time.Time) (grant Grant, err error) {
+	header := r.Header.Get("Authorization")
+	switch token, isBearer := cutBearer(header); {
+	case header == "":
+		err = errNoToken
+	case isBearer:
+		grant, err = k.verifyBearer(r.Context(), token, armRoute.MatchString(r.URL.Path), now)
+	default:
+		grant, err = k.verifySignature(header, path, now)
+	}
+	if err != nil {
+		return Grant{}, err
+	}
+	onPath := grant
+	if path = normal(path); within(normal(r.URL.Path), grant.Path) && k.isRouteOf(path, grant.Path) {
+		onPath.Path = path
+	}
+	if !onPath.Allows(path, right, now) {
 		return Grant{}, ErrMissingRight
 	}
-	return grant, err
+	return grant, nil
+}
+
+// isRouteOf reports whether audience is one of path's own URLs, such as
+// "orders/messages" or the namespace's "$resources/queues". Clients often sign
+// the URL that they call, and such a token is good for that URL.
+func (k *Keyring) isRouteOf(path, audience string) bool {
+	if path == "" {
+		return strings.HasPrefix(audience, "$")
+	}
+	scope, _ := k.options.EntityKeys(audience)
+	return within(audience, path+"/messages") && len(scope) <= len(path) // or else it names another entity
 }

@@ -1,6 +1,8 @@
 package auth
 
 import (
+	"cmp"
+	"context"
 	"crypto/hmac"
 	"crypto/sha256"
 	"encoding/base64"
@@ -18,10 +20,7 @@ const (
 	lastExpiry   = 253402300799 // the end of the year 9999; later ones mean the same
 )
 
-var (
-	errBearer    = errors.New("bearer tokens (Microsoft Entra ID, JWT) are not supported: connect with a shared access key")
-	errMalformed = errors.New("the token is malformed: it must be SharedAccessSignature sr=AUDIENCE&sig=SIGNATURE&se=SECONDS&skn=KEYNAME")
-)
+var errMalformed = errors.New("the token is malformed: it must be SharedAccessSignature sr=AUDIENCE&sig=SIGNATURE&se=SECONDS&skn=KEYNAME")
 
 // Sign returns a shared access signature for a URI, such as "sb://localhost/orders".
 func Sign(key Key, audience string, expires time.Time) string {
@@ -37,8 +36,27 @@ func signature(key Key, sr, se string) string {
 	return base64.StdEncoding.EncodeToString(mac.Sum(nil))
 }
 
-// Verify checks a shared access signature, and returns what it allows.
-func (k *Keyring) Verify(token string, now time.Time) (Grant, error) {
+// Verify is [Keyring.VerifyFor] for the value of an Authorization header, and
+// the path that the token itself names.
+func (k *Keyring) Verify(header string, now time.Time) (Grant, error) {
+	if token, ok := cutBearer(header); ok {
+		return k.verifyBearer(context.Background(), token, false, now)
+	}
+	return k.verifySignature(header, "", now)
+}
+
+// VerifyFor checks a shared access signature or a bare bearer token, and returns
+// what it allows. The keys of path's entity count beside the namespace's. It may
+// wait a few seconds for an issuer.
+func (k *Keyring) VerifyFor(ctx context.Context, token, path string, now time.Time) (Grant, error) {
+	bearer, ok := cutBearer(token)
+	if ok || strings.HasPrefix(token, jwtPrefix) || k.options.AnyBearer && !strings.HasPrefix(token, strings.TrimSpace(tokenPrefix)) {
+		return k.verifyBearer(ctx, bearer, false, now)
+	}
+	return k.verifySignature(token, path, now)
+}
+
+func (k *Keyring) verifySignature(token, path string, now time.Time) (Grant, error) {
 	fields, err := split(token)
 	if err != nil {
 		return Grant{}, err
@@ -51,23 +69,34 @@ func (k *Keyring) Verify(token string, now time.Time) (Grant, error) {
 	if errors.Join(err1, err2, err3, err4) != nil {
 		return Grant{}, errMalformed // their texts would quote the token
 	}
-	rights, err := k.match(name, sig, func(key Key) string { return signature(key, sr, se) })
-	if err != nil {
-		return Grant{}, err
+	grant := Grant{Path: normal(PathOf(audience)), Expires: time.Unix(int64(min(seconds, lastExpiry)), 0)}
+	proof := func(key Key) string { return signature(key, sr, se) }
+	key, ok := match(k.options.Keys, name, sig, proof)
+	if !ok {
+		scope, keys := k.options.EntityKeys(cmp.Or(normal(path), grant.Path))
+		if key, ok = match(keys, name, sig, proof); !ok {
+			return Grant{}, errWrongKey
+		}
+		if grant.limit = (entityKey{k, scope, key}); within(scope, grant.Path) {
+			grant.Path = scope
+		}
 	}
-	grant := Grant{Path: strings.ToLower(PathOf(audience)), Rights: rights, Expires: time.Unix(int64(min(seconds, lastExpiry)), 0)}
-	if grant.Expired(now) {
-		return Grant{}, fmt.Errorf("the token expired at %s: make a new one, and check the client's clock", grant.Expires.UTC().Format(time.RFC3339))
+	if grant.Rights = key.Rights; grant.Expired(now) {
+		return Grant{}, errExpired(grant.Expires)
 	}
 	return grant, nil
+}
+
+func errExpired(at time.Time) error {
+	return fmt.Errorf("the token expired at %s: make a new one, and check the client's clock", at.UTC().Format(time.RFC3339))
 }
 
 // split returns a token's four fields, still escaped.
 func split(token string) (map[string]string, error) {
 	query, ok := strings.CutPrefix(token, tokenPrefix)
 	switch {
-	case strings.HasPrefix(token, "Bearer "), strings.HasPrefix(token, "eyJ"): // how a JWT starts
-		return nil, errBearer
+	case strings.HasPrefix(token, jwtPrefix):
+		return nil, errors.New("bearer tokens need their scheme: write Authorization: Bearer TOKEN")
 	case len(token) > maxTokenSize:
 		return nil, fmt.Errorf("the token has %d bytes, over the limit of %d", len(token), maxTokenSize)
 	case !ok:

@@ -15,6 +15,11 @@ import (
 // and another for its management node. A renewal takes no more room.
 const maxTokenPaths = 20_000
 
+const (
+	maxGrantsPerPath = 32          // of different keys or roles
+	recheckEvery     = time.Second // how long a link outlives its entity's key
+)
+
 // claim is what a link or an operation needs: one of some rights, on a path.
 type claim struct {
 	path  string // in lower case
@@ -30,12 +35,12 @@ func (c claim) metBy(g auth.Grant, now time.Time) bool {
 	return false
 }
 
-// access is what a connection's tokens allow. They expire by real time, and one
-// timer then detaches the links that depended on them, so that no message needs
-// a check of its own. The zero value allows nothing.
+// access is what a connection's tokens allow. They expire by real time, or lose
+// their key, and one timer then detaches the links that depended on them, so
+// that no message needs a check of its own. The zero value allows nothing.
 type access struct {
 	mu     sync.Mutex
-	grants map[string][]auth.Grant // by path, and one for each set of rights
+	grants map[string][]auth.Grant // by path; a renewal replaces its forerunner
 	links  map[*amqp.Link][]claim
 	timer  clockx.Timer
 	due    time.Time
@@ -49,16 +54,19 @@ func (a *access) add(g auth.Grant) error {
 		a.grants, a.links = map[string][]auth.Grant{}, map[*amqp.Link][]claim{}
 	}
 	grants := a.grants[g.Path]
-	switch i := slices.IndexFunc(grants, func(old auth.Grant) bool { return old.Rights == g.Rights }); {
+	switch i := slices.IndexFunc(grants, g.Renews); {
 	case grants == nil && len(a.grants) >= maxTokenPaths:
 		return amqp.Errorf(amqp.ResourceLimitExceeded,
 			"The connection has tokens for %d paths, which is the limit. Use a token for the namespace, or more connections.", maxTokenPaths)
+	case i < 0 && len(grants) >= maxGrantsPerPath:
+		return amqp.Errorf(amqp.ResourceLimitExceeded,
+			"The connection has tokens of %d keys or sets of roles for one path, which is the limit. Use more connections.", maxGrantsPerPath)
 	case i < 0:
 		a.grants[g.Path] = append(grants, g)
-	case grants[i].Expired(g.Expires):
+	case g.Expires.IsZero() || grants[i].Expired(g.Expires):
 		grants[i] = g
 	}
-	a.wakeBy(g.Expires)
+	a.wakeFor(g, clockx.Real().Now())
 	return nil
 }
 
@@ -121,6 +129,13 @@ func (a *access) stopTimer() {
 	}
 }
 
+func (a *access) wakeFor(g auth.Grant, now time.Time) {
+	a.wakeBy(g.Expires)
+	if g.Revocable() {
+		a.wakeBy(now.Add(recheckEvery))
+	}
+}
+
 func (a *access) wakeBy(t time.Time) {
 	if t.IsZero() || a.closed || a.timer != nil && !t.Before(a.due) {
 		return
@@ -133,20 +148,25 @@ func (a *access) wakeBy(t time.Time) {
 	})
 }
 
-// expire drops the grants whose time is over, and returns the links left without one.
+// expire drops the grants whose time is over or whose key is gone, and returns
+// the links left without one.
 func (a *access) expire() (stranded []*amqp.Link) {
 	a.mu.Lock()
 	defer a.mu.Unlock()
-	now := clockx.Real().Now()
+	now, dropped := clockx.Real().Now(), false
 	a.stopTimer()
-	for path, grants := range a.grants {
-		grants = slices.DeleteFunc(grants, func(g auth.Grant) bool { return g.Expired(now) })
+	for path, before := range a.grants {
+		grants := slices.DeleteFunc(before, func(g auth.Grant) bool { return g.Expired(now) || g.Revoked() })
+		dropped = dropped || len(grants) < len(before)
 		if a.grants[path] = grants; len(grants) == 0 {
 			delete(a.grants, path)
 		}
 		for _, g := range grants {
-			a.wakeBy(g.Expires)
+			a.wakeFor(g, now)
 		}
+	}
+	if !dropped {
+		return nil
 	}
 	for l, needs := range a.links {
 		if !a.allowsAll(needs, now) {
@@ -158,5 +178,5 @@ func (a *access) expire() (stranded []*amqp.Link) {
 }
 
 func revoke(l *amqp.Link) {
-	dismiss(l, amqp.Errorf(amqp.UnauthorizedAccess, "Unauthorized access. The link's token has expired, and was not renewed."))
+	dismiss(l, amqp.Errorf(amqp.UnauthorizedAccess, "Unauthorized access. The link's token has expired and was not renewed, or its key was changed or removed."))
 }

@@ -12,7 +12,8 @@ import (
 
 // A client proves who it is in one of two ways. The SDKs pass SASL as nobody,
 // and then put signed tokens on the $cbs node. A plain AMQP client gives a key
-// in SASL PLAIN. Until one of these succeeds, the engine's small limits apply.
+// of the namespace in SASL PLAIN. Until one of these succeeds, the engine's
+// small limits apply.
 
 const (
 	saslPlain       codec.Symbol = "PLAIN"
@@ -67,13 +68,13 @@ func (c *connection) putToken(q *request) error {
 	if !ok {
 		return errArgument("The body of put-token must be the token, as a string.")
 	}
-	grant, err := c.keys.Verify(token, clockx.Real().Now())
+	audience := auth.PathOf(q.property("name"))
+	grant, err := c.keys.VerifyFor(c.engine.Context(), token, audience, clockx.Real().Now())
 	if err != nil {
 		return amqp.Errorf(amqp.UnauthorizedAccess, "Unauthorized access: %v.", err)
 	}
-	audience := auth.PathOf(q.property("name"))
 	if !grant.Covers(audience) {
-		return amqp.Errorf(amqp.UnauthorizedAccess, "Unauthorized access: the token is for '%.300s', which does not cover '%.300s'.", grant.Path, audience)
+		return amqp.Errorf(amqp.UnauthorizedAccess, "Unauthorized access: the token does not cover '%.300s'. Check its audience, its key's entity or its roles.", audience)
 	}
 	if err := c.admit(grant); err != nil {
 		return err

@@ -1,0 +1,1 @@
+../cmd/peeklock/memory.go

@@ -1,0 +1,144 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"runtime"
+	"slices"
+	"strings"
+	"time"
+)
+
+// The brokers, as -brokers and the report name them. A second build is "peeklock#2".
+const (
+	peeklock = "peeklock"
+	rabbitMQ = "rabbitmq"
+	natsFile = "nats"
+	natsSync = "nats-sync"
+)
+
+var allBrokers = []string{peeklock, rabbitMQ, natsFile, natsSync}
+
+func isPeeklock(broker string) bool { return strings.HasPrefix(broker, peeklock) }
+
+// bench is the settings of a run, and what its scenarios share.
+type bench struct {
+	brokers, builds        []string
+	rounds                 int
+	scale                  float64
+	dir, tools             string
+	cpuProfile, memProfile string
+	progress               io.Writer
+
+	children int
+}
+
+// contender is one row of a scenario: something to measure in each round.
+type contender struct {
+	broker, variant string
+	start           func(context.Context) (trial, error)
+}
+
+// trial is a contender that has started. finish may be nil.
+type trial struct {
+	measure func(ctx context.Context, d time.Duration) (sample, error)
+	finish  func(context.Context) error
+}
+
+// play measures each contender once in each round, after a round to warm up.
+// The order turns by one each round, so that none always follows the same one's writes.
+func (b *bench) play(ctx context.Context, s scenario) (rows []row, err error) {
+	var trials []trial
+	for _, c := range s.contenders(b) {
+		r := row{Broker: c.broker, Variant: c.variant}
+		t, startErr := c.start(ctx)
+		if startErr != nil {
+			return nil, fmt.Errorf("%s: %w", r.label(), startErr)
+		}
+		if t.finish != nil {
+			defer func() {
+				if finishErr := t.finish(ctx); finishErr != nil && ctx.Err() == nil {
+					err = errors.Join(err, fmt.Errorf("%s: %w", r.label(), finishErr))
+				}
+			}()
+		}
+		rows, trials = append(rows, r), append(trials, t)
+	}
+	for round := range b.rounds + 1 {
+		for turn := range rows {
+			i := (turn + round) % len(rows)
+			runtime.GC() // the client starts each turn in the same state
+			got, err := trials[i].measure(ctx, time.Duration(float64(s.duration)*b.scale))
+			if err != nil {
+				return nil, fmt.Errorf("%s: %w", rows[i].label(), err)
+			}
+			if round > 0 {
+				rows[i].Rounds = append(rows[i].Rounds, got)
+				fmt.Fprintf(b.progress, "  round %d, %s: %s\n", round, rows[i].label(), got.describe(s.metrics))
+			}
+		}
+	}
+	return rows, nil
+}
+
+// starter starts a broker for a load.
+type starter func(context.Context, load) (*instance, error)
+
+// each returns a contender for each of the given brokers that this run includes,
+// and for each build of Peeklock.
+func (b *bench) each(brokers []string, variant string, try func(context.Context, starter) (trial, error)) (all []contender) {
+	add := func(broker string, start starter) {
+		all = append(all, contender{broker, variant, func(ctx context.Context) (trial, error) { return try(ctx, start) }})
+	}
+	for _, broker := range brokers {
+		switch {
+		case !slices.Contains(b.brokers, broker):
+		case broker == peeklock && b.cpuProfile+b.memProfile != "":
+			add(broker, b.child(0))
+		case broker == peeklock:
+			for i, path := range b.builds {
+				if i > 0 {
+					broker = fmt.Sprint(peeklock, "#", i+1)
+				}
+				add(broker, func(ctx context.Context, l load) (*instance, error) { return b.startPeeklock(ctx, l, path, "serve") })
+			}
+			//PEERS
+		}
+	}
+	return all
+}
+
+func (b *bench) child(syncDelay time.Duration) starter {
+	return func(ctx context.Context, l load) (*instance, error) {
+		command, err := b.childCommand(syncDelay)
+		if err != nil {
+			return nil, err
+		}
+		return b.startPeeklock(ctx, l, command...)
+	}
+}
+
+// under tries a broker with a load. One instance serves all rounds, so work that
+// it puts off falls into a later round, or into the pause before one: the
+// latter is reported as CPU between rounds.
+func under(l load) func(context.Context, starter) (trial, error) {
+	return func(ctx context.Context, start starter) (trial, error) {
+		server, err := start(ctx, l)
+		if err != nil {
+			return trial{}, err
+		}
+		rested := server.cpu()
+		return trial{finish: server.finish, measure: func(ctx context.Context, d time.Duration) (sample, error) {
+			between := server.cpu() - rested
+			s, err := drive(ctx, server, l, d)
+			if err != nil {
+				return nil, err
+			}
+			rested = server.settle(ctx, 50*time.Millisecond)
+			s[betweenCPU] = micros(between) / s[messages]
+			return s, nil
+		}}, nil
+	}
+}

@@ -11,6 +11,7 @@ import (
 
 	"github.com/peeklock/peeklock/broker"
 	"github.com/peeklock/peeklock/clockx"
+	"github.com/peeklock/peeklock/internal/certs"
 )
 
 // DefaultDataDir is where a server keeps its data unless told otherwise.
@@ -18,8 +19,9 @@ const DefaultDataDir = "peeklock-data"
 
 // Config describes a server. The zero value is durable, and listens on loopback only.
 type Config struct {
-	// Listen holds host:port addresses, each of which serves AMQP and HTTP. Port 0
-	// picks a free one. Empty means 127.0.0.1 on 5672, 5671 and 5300.
+	// Listen holds host:port addresses, each of which serves AMQP, HTTP and
+	// WebSockets, with and without TLS. Port 0 picks a free one.
+	// Empty means 127.0.0.1 on 5672, 5671 and 5300.
 	Listen []string
 
 	// DataDir is the folder of the store. Empty means [DefaultDataDir].
@@ -37,12 +39,37 @@ type Config struct {
 	ConfigFiles []string
 
 	// RootKey is the secret of the key named RootManageSharedAccessKey. Empty means
-	// the official emulator's well-known one if every listener is on loopback,
-	// and otherwise a generated one that is kept in the store.
+	// the official emulator's well-known one if every listener is on loopback or
+	// Dev is set, and otherwise a generated one that is kept in the store.
 	RootKey string
 
-	// AllowPlaintext serves clients on other machines, though nothing is encrypted.
+	// AllowPlaintext serves clients on other machines that do not use TLS.
 	AllowPlaintext bool
+
+	// Dev lets in everyone who can reach the server: it allows the well-known key
+	// and plain text from anywhere, takes any bearer token, and opens /-/api.
+	Dev bool
+
+	// Hosts are the DNS names and IP addresses that clients call the server by,
+	// beyond localhost and the machine's own. Its certificates are good for them,
+	// and requests may have them as their Host.
+	Hosts []string
+
+	// TLSCertFile and TLSKeyFile hold the server's certificate chain and its key,
+	// as PEM. Empty means certificates from an authority of the server's own,
+	// which is made on first use and kept in the store.
+	TLSCertFile, TLSKeyFile string
+
+	// UserCA keeps that authority in the user's configuration folder instead, so
+	// that clients trust every server in memory once and for all.
+	UserCA bool
+
+	// MaxConnections counts all protocols on all listeners. Zero means 20,000.
+	// The limit of open files, less 512, also applies.
+	MaxConnections int
+
+	// MaxEntities is how many queues and topics may be created. Zero means actors.DefaultMaxEntities.
+	MaxEntities int
 
 	// Clock is the broker's time. Nil means the system's. Tokens and sockets
 	// always use the system's, so moving this clock drops no client.
@@ -91,6 +118,17 @@ func (c Config) prepare() (Config, error) {
 	}
 	if strings.Contains(c.RootKey, ";") || strings.TrimSpace(c.RootKey) != c.RootKey {
 		return c, errors.New("the root key would not survive in a connection string: leave out semicolons, and spaces at its ends")
+	}
+	for _, host := range c.Hosts {
+		if err := certs.CheckHost(host); err != nil {
+			return c, err
+		}
+	}
+	if (c.TLSCertFile == "") != (c.TLSKeyFile == "") {
+		return c, errors.New("a TLS certificate needs its key, and a key its certificate: give both files, or neither")
+	}
+	if c.MaxConnections < 0 || c.MaxEntities < 0 {
+		return c, errors.New("a limit of connections or entities is negative: give a positive number")
 	}
 
 	declared := map[string]broker.QueueConfig{}

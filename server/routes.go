@@ -4,6 +4,7 @@ import (
 	"net/http"
 	"strings"
 
+	"github.com/peeklock/peeklock/internal/listener"
 	"github.com/peeklock/peeklock/internal/rest"
 )
 
@@ -16,6 +17,8 @@ func routes(own, messaging, management http.Handler) http.Handler {
 			own.ServeHTTP(w, r)
 		case (path == "/" || path == "/health" || path == "/metrics") && !r.URL.Query().Has("api-version"):
 			own.ServeHTTP(w, r)
+		case listener.IsWebSocketPath(path):
+			listener.ServeWebSocket(w, r)
 		case rest.Matches(r):
 			messaging.ServeHTTP(w, r)
 		default:

@@ -9,6 +9,8 @@ import (
 	"fmt"
 	"log/slog"
 	"net"
+	"strconv"
+	"strings"
 	"sync"
 
 	"github.com/peeklock/peeklock/actors"
@@ -32,6 +34,9 @@ type Server struct {
 	store     *store.Store
 	namespace *actors.Namespace
 	rootKey   auth.Key
+	local     bool // every listener is on loopback
+	config    Config
+	identity  *identity
 	doors     *listener.Group
 
 	closeOnce sync.Once
@@ -45,7 +50,7 @@ func Start(ctx context.Context, config Config) (*Server, error) {
 	if err != nil {
 		return nil, err
 	}
-	s := &Server{closed: make(chan struct{})}
+	s := &Server{config: config, closed: make(chan struct{})}
 	if err := s.start(ctx, config); err != nil {
 		_ = s.shutDown() // the first fault is the one to report
 		return nil, err
@@ -54,47 +59,58 @@ func Start(ctx context.Context, config Config) (*Server, error) {
 }
 
 func (s *Server) start(ctx context.Context, config Config) (err error) {
+	if s.identity, err = newIdentity(config, s.keepAuthority); err != nil {
+		return err
+	}
 	// The store comes before the ports: a second server on one folder usually has
 	// the same ports too, and moving those would not help it.
 	if s.store, err = openStore(config); err != nil {
 		return err
 	}
-	local := true
+	s.local = true
 	for _, address := range config.Listen {
 		socket, err := new(net.ListenConfig).Listen(ctx, "tcp", address)
 		if err != nil {
 			return fmt.Errorf("%w: choose an address of this machine that nothing else listens on", err)
 		}
 		s.sockets = append(s.sockets, socket)
-		local = local && listener.IsLoopback(socket.Addr())
+		s.local = s.local && listener.IsLoopback(socket.Addr())
 	}
-	if s.rootKey, err = rootKey(config.RootKey, local, s.store); err != nil {
+	if s.rootKey, err = rootKey(config.RootKey, s.local || config.Dev, s.store); err != nil {
 		return err
 	}
-	s.namespace, err = actors.Open(ctx, actors.Options{Store: s.store, Clock: config.Clock, Logger: config.Logger})
+	s.namespace, err = actors.Open(ctx, actors.Options{Store: s.store, Clock: config.Clock, Logger: config.Logger, MaxEntities: config.MaxEntities})
 	if err != nil {
 		return err
 	}
 	if err := s.declare(ctx, config.Queues, config.Logger); err != nil {
 		return err
 	}
-	if !local && !config.AllowPlaintext {
-		config.Logger.Warn("clients on other machines will be refused, because connections are not encrypted: allow plain text to serve them")
+	if config.Dev && !s.local {
+		config.Logger.Warn("development mode: everyone who can reach a listener can read, change and delete everything")
 	}
-
-	keys, manager := auth.NewKeyring(s.rootKey), manage.New(s.namespace)
-	mayUseKey := func(peer net.Addr) bool { return config.AllowPlaintext || listener.IsLoopback(peer) }
-	s.doors = listener.Serve(s.sockets, listener.Handlers{
-		AMQP: servicebus.New(servicebus.Options{Namespace: s.namespace, Keys: keys, Logger: config.Logger}).ServeConn,
-		HTTP: routes(
-			api.New(api.Options{Namespace: s.namespace, Keys: keys, LocalOnly: s.rootKey.Secret == connstr.WellKnownKey, MayUseKey: mayUseKey}),
-			rest.New(rest.Options{Manager: manager, Keys: keys, Logger: config.Logger}),
-			admin.New(admin.Options{Manager: manager, Keys: keys, Logger: config.Logger}),
-		),
-		MayUseKey: mayUseKey,
-		Logger:    config.Logger,
-	})
+	s.openDoors(manage.New(s.namespace), auth.NewKeyring(s.rootKey))
 	return nil
+}
+
+func (s *Server) openDoors(manager *manage.Manager, keys *auth.Keyring) {
+	config, log := s.config, s.config.Logger
+	guard := api.Guard{MayUsePlainText: func(peer net.Addr) bool { return config.AllowPlaintext || config.Dev || listener.IsLoopback(peer) }}
+	if config.Dev || s.rootKey.Secret == connstr.WellKnownKey {
+		guard.IsOwnName = s.identity.isOwnName
+	}
+	s.doors = listener.Serve(s.sockets, listener.Options{
+		AMQP: servicebus.New(servicebus.Options{Namespace: s.namespace, Keys: keys, Logger: log}).ServeConn,
+		HTTP: guard.Protect(routes(
+			api.New(api.Options{Namespace: s.namespace, Keys: keys, Authority: s.identity.authority, Dev: config.Dev}),
+			rest.New(rest.Options{Manager: manager, Keys: keys, Logger: log}),
+			admin.New(admin.Options{Manager: manager, Keys: keys, Logger: log}),
+		)),
+		Certificate:     s.identity.certificate,
+		MayUsePlainText: guard.MayUsePlainText,
+		MaxConnections:  config.MaxConnections,
+		Logger:          log,
+	})
 }
 
 func openStore(config Config) (*store.Store, error) {
@@ -138,14 +154,27 @@ func (s *Server) Addrs() []net.Addr {
 }
 
 // ConnectionString returns what an SDK needs to reach the first listener with
-// every right. It contains the root key.
+// every right. It contains the root key. It asks for TLS if the server refuses
+// plain text from some of those who can reach it.
 func (s *Server) ConnectionString() string {
+	return s.connectionString(!s.local && !s.config.AllowPlaintext && !s.config.Dev)
+}
+
+// TLSConnectionString is like [Server.ConnectionString], and always asks for TLS.
+func (s *Server) TLSConnectionString() string { return s.connectionString(true) }
+
+func (s *Server) connectionString(secure bool) string {
 	addr := s.sockets[0].Addr().(*net.TCPAddr)
-	host := addr.String()
-	if addr.IP.IsUnspecified() {
-		host = fmt.Sprintf("localhost:%d", addr.Port)
+	host := addr.IP.String()
+	switch {
+	case secure && s.identity.certName != "":
+		host = s.identity.certName
+	case len(s.config.Hosts) > 0 && !addr.IP.IsLoopback():
+		host = strings.Trim(s.config.Hosts[0], "[]")
+	case addr.IP.IsUnspecified():
+		host = "localhost"
 	}
-	return connstr.Connection{Host: host, KeyName: s.rootKey.Name, Key: s.rootKey.Secret}.String()
+	return connstr.Connection{Host: net.JoinHostPort(host, strconv.Itoa(addr.Port)), KeyName: s.rootKey.Name, Key: s.rootKey.Secret, TLS: secure}.String()
 }
 
 // Close tells clients that the server is going, stores what has been taken, and

@@ -2,6 +2,7 @@ package main
 
 import (
 	"context"
+	"crypto/tls"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -72,15 +73,21 @@ func oneFile(cmd *cobra.Command, args []string) error {
 }
 
 func requestBackup(ctx context.Context, to connstr.Connection) (io.ReadCloser, error) {
-	request, err := http.NewRequestWithContext(ctx, http.MethodGet, "http://"+to.Host+api.BackupPath, nil)
+	scheme := "http://"
+	if to.TLS {
+		scheme = "https://"
+	}
+	request, err := http.NewRequestWithContext(ctx, http.MethodGet, scheme+to.Host+api.BackupPath, nil)
 	if err != nil {
 		return nil, err
 	}
 	key := auth.Key{Name: to.KeyName, Secret: to.Key}
 	request.Header.Set("Authorization", auth.Sign(key, "sb://"+to.Host+"/", clockx.Real().Now().Add(10*time.Minute)))
 	// No proxy and no redirect: the token must go to this server alone.
-	response, err := (&http.Transport{DisableKeepAlives: true, ResponseHeaderTimeout: time.Minute}).RoundTrip(request)
-	if err != nil {
+	response, err := (&http.Transport{DisableKeepAlives: true, TLSHandshakeTimeout: time.Minute, ResponseHeaderTimeout: time.Minute}).RoundTrip(request)
+	if _, untrusted := errors.AsType[*tls.CertificateVerificationError](err); untrusted {
+		return nil, fmt.Errorf("cannot trust %s: %w: set SSL_CERT_FILE to a copy of its /-/ca.pem, and call it by a name that it has", to.Host, err)
+	} else if err != nil {
 		return nil, fmt.Errorf("cannot reach %s: %w: start the server, or set PEEKLOCK_CONNECTION_STRING", to.Host, err)
 	}
 	if response.StatusCode != http.StatusOK {

@@ -13,7 +13,9 @@ import (
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
 
+	"github.com/peeklock/peeklock/actors"
 	"github.com/peeklock/peeklock/broker"
+	"github.com/peeklock/peeklock/internal/listener"
 	"github.com/peeklock/peeklock/server"
 )
 
@@ -45,18 +47,26 @@ func newServe() *cobra.Command {
 			for _, name := range sessionQueues {
 				config.Queues = append(config.Queues, server.Queue{Name: strings.TrimSpace(name), Config: broker.QueueConfig{RequiresSession: true}})
 			}
+			config.UserCA = config.Memory
 			config.Logger = slog.New(slog.NewTextHandler(cmd.ErrOrStderr(), nil))
 			return serve(cmd.Context(), config, cmd.OutOrStdout())
 		},
 	}
 	flags := cmd.Flags()
-	flags.StringSliceVar(&config.Listen, "listen", nil, "serve AMQP and HTTP on `HOST:PORT`; repeatable (default 127.0.0.1 on 5672, 5671 and 5300)")
+	flags.StringSliceVar(&config.Listen, "listen", nil, "serve every protocol on `HOST:PORT`; repeatable (default 127.0.0.1 on 5672, 5671 and 5300)")
 	flags.StringVar(&config.DataDir, "data", "", "keep messages in `DIR` (default ./"+server.DefaultDataDir+")")
 	flags.BoolVar(&config.Memory, "memory", false, "keep nothing on disk: messages are lost when the server stops")
 	flags.StringSliceVar(&queues, "queue", nil, "create the queue `NAME` unless it exists; repeatable")
 	flags.StringSliceVar(&sessionQueues, "session-queue", nil, "create the queue `NAME`, with sessions, unless it exists; repeatable")
 	flags.StringVar(&config.RootKey, "root-key", "", "the root key's `SECRET` (default: the emulator's well-known one on loopback, else a generated one)")
-	flags.BoolVar(&config.AllowPlaintext, "allow-plaintext", false, "serve clients on other machines, though connections are not encrypted")
+	flags.BoolVar(&config.AllowPlaintext, "allow-plaintext", false, "serve clients on other machines that do not use TLS")
+	flags.BoolVar(&config.Dev, "dev", false, "let in everyone: allow the well-known key, plain text and any bearer token, and open /-/api")
+	flags.StringSliceVar(&config.ConfigFiles, "config", nil, "apply the official emulator's Config.json in `FILE`; repeatable")
+	flags.StringSliceVar(&config.Hosts, "host", nil, "a `NAME` or IP address that clients call this server by; repeatable")
+	flags.StringVar(&config.TLSCertFile, "tls-cert", "", "the PEM `FILE` of your own certificate chain (default: certificates from a local CA, served at /-/ca.pem)")
+	flags.StringVar(&config.TLSKeyFile, "tls-key", "", "the PEM `FILE` of that certificate's key")
+	flags.IntVar(&config.MaxConnections, "max-connections", 0, fmt.Sprintf("take at most `N` connections (default %d)", listener.DefaultMaxConnections))
+	flags.IntVar(&config.MaxEntities, "max-entities", 0, fmt.Sprintf("allow at most `N` queues and topics (default %d)", actors.DefaultMaxEntities))
 	return cmd
 }
 

@@ -4,10 +4,8 @@ package api
 
 import (
 	"encoding/json"
-	"net"
+	"errors"
 	"net/http"
-	"net/netip"
-	"strings"
 
 	"github.com/peeklock/peeklock/actors"
 	"github.com/peeklock/peeklock/clockx"
@@ -19,28 +17,35 @@ type Options struct {
 	Namespace *actors.Namespace
 	Keys      *auth.Keyring
 
-	// MayUseKey says whether a peer may be trusted with secrets over plain HTTP.
-	MayUseKey func(peer net.Addr) bool
+	// Authority returns the certificate for clients to trust. It is nil if the
+	// server has the operator's certificate.
+	Authority func(localhostOnly bool) ([]byte, error)
 
-	// LocalOnly says that the key is no secret. A web page could then sign its own
-	// requests, and reach us by pointing its host name at loopback.
-	LocalOnly bool
+	// Dev opens every route to callers without a key.
+	Dev bool
 }
+
+// The routes of the certificate authority.
+const (
+	caPath          = "/-/ca.pem"
+	localhostCAPath = "/-/ca-localhost.pem"
+)
 
 type api struct {
 	Options
 	backups chan struct{}
 }
 
-// New returns the handler of all routes.
+// New returns the handler of all routes, which belongs behind a [Guard].
 func New(options Options) http.Handler {
 	a := &api{Options: options, backups: make(chan struct{}, maxBackups)}
 	mux := http.NewServeMux()
 	mux.HandleFunc("GET /health", a.health)
+	mux.HandleFunc("GET "+caPath, a.authority)
+	mux.HandleFunc("GET "+localhostCAPath, a.authority)
 	mux.HandleFunc("GET "+BackupPath, a.forManagers(a.backup))
 	mux.HandleFunc("/", func(w http.ResponseWriter, _ *http.Request) {
-		refuse(w, http.StatusNotImplemented, "over HTTP this server has only GET /health and GET "+BackupPath+
-			"; the management API, REST messaging and WebSockets are not supported")
+		refuse(w, http.StatusNotFound, "there is no such route: the server's own are GET /health, "+caPath+", "+localhostCAPath+" and "+BackupPath)
 	})
 	return mux
 }
@@ -59,35 +64,34 @@ func (a *api) health(w http.ResponseWriter, _ *http.Request) {
 	reply(w, http.StatusOK, health{"healthy", "Service is healthy."})
 }
 
+func (a *api) authority(w http.ResponseWriter, r *http.Request) {
+	if a.Authority == nil {
+		refuse(w, http.StatusNotFound, "this server has its operator's certificate: trust the authority that issued it")
+		return
+	}
+	pem, err := a.Authority(r.URL.Path == localhostCAPath)
+	if err != nil {
+		refuse(w, http.StatusServiceUnavailable, "the certificate authority cannot be loaded: the server's log has the cause")
+		return
+	}
+	w.Header().Set("Content-Type", "application/x-pem-file")
+	_, _ = w.Write(pem) // fails only if the client has gone
+}
+
 func (a *api) forManagers(next http.HandlerFunc) http.HandlerFunc {
+	if a.Dev {
+		return next
+	}
 	return func(w http.ResponseWriter, r *http.Request) {
-		peer, _ := netip.ParseAddrPort(r.RemoteAddr) // an unknown peer is not on loopback
-		if !a.MayUseKey(net.TCPAddrFromAddrPort(peer)) {
-			refuse(w, http.StatusForbidden, "this connection is not encrypted: call from the server's machine, or start the server with --allow-plaintext")
-			return
-		}
-		if a.LocalOnly && !isLocalName(r.Host) {
-			refuse(w, http.StatusForbidden, "with the well-known key, call the server as localhost or by its IP address")
-			return
-		}
-		now := clockx.Real().Now()
-		grant, err := a.Keys.Verify(r.Header.Get("Authorization"), now)
-		switch {
+		switch _, err := a.Keys.CheckRequest(r, "", auth.Manage, clockx.Real().Now()); {
+		case errors.Is(err, auth.ErrMissingRight):
+			refuse(w, http.StatusUnauthorized, "Authorization: this needs a token with the Manage right on the whole namespace")
 		case err != nil:
 			refuse(w, http.StatusUnauthorized, "Authorization: "+err.Error())
-		case !grant.Allows("", auth.Manage, now):
-			refuse(w, http.StatusUnauthorized, "Authorization: this needs a token with the Manage right on the whole namespace")
 		default:
 			next(w, r)
 		}
 	}
-}
-
-func isLocalName(host string) bool {
-	if name, _, err := net.SplitHostPort(host); err == nil {
-		host = name
-	}
-	return strings.EqualFold(host, "localhost") || net.ParseIP(strings.Trim(host, "[]")) != nil
 }
 
 // Problem is the body of every refusal.

@@ -18,14 +18,19 @@ const (
 // Local reaches a server that was started with the defaults.
 var Local = Connection{Host: "127.0.0.1:5672", KeyName: RootKeyName, Key: WellKnownKey}
 
-// Connection is a server that speaks plain text, and a key to it.
+// Connection is a server and a key to it.
 type Connection struct {
 	Host         string // host:port
 	KeyName, Key string
+	TLS          bool
 }
 
 func (c Connection) String() string {
-	return fmt.Sprintf("Endpoint=sb://%s;SharedAccessKeyName=%s;SharedAccessKey=%s;UseDevelopmentEmulator=true;", c.Host, c.KeyName, c.Key)
+	s := fmt.Sprintf("Endpoint=sb://%s;SharedAccessKeyName=%s;SharedAccessKey=%s;", c.Host, c.KeyName, c.Key)
+	if !c.TLS {
+		s += "UseDevelopmentEmulator=true;"
+	}
+	return s
 }
 
 // Parse reads a connection string. Its errors never quote it, since it holds a key.
@@ -42,11 +47,13 @@ func Parse(s string) (Connection, error) {
 		return Connection{}, errors.New("the connection string has no usable Endpoint: write it as Endpoint=sb://HOST:PORT")
 	case c.KeyName == "" || c.Key == "":
 		return Connection{}, errors.New("the connection string needs both SharedAccessKeyName and SharedAccessKey")
-	case !strings.EqualFold(fields["usedevelopmentemulator"], "true"):
-		return Connection{}, errors.New("the connection string asks for TLS, which is not supported: add UseDevelopmentEmulator=true")
+	}
+	port := "5672"
+	if c.TLS = !strings.EqualFold(fields["usedevelopmentemulator"], "true"); c.TLS {
+		port = "5671"
 	}
 	if c.Host = endpoint.Host; endpoint.Port() == "" {
-		c.Host = net.JoinHostPort(endpoint.Hostname(), "5672")
+		c.Host = net.JoinHostPort(endpoint.Hostname(), port)
 	}
 	return c, nil
 }

@@ -1,7 +1,9 @@
 package listener
 
 import (
+	"crypto/tls"
 	"errors"
+	"io"
 	"net"
 	"sync"
 )
@@ -9,8 +11,13 @@ import (
 // sniffed is a connection whose first bytes have been read, and are read again.
 type sniffed struct {
 	net.Conn
-	first  []byte
-	served chan struct{} // closed when the HTTP server is done with it
+	first []byte
+}
+
+func sniff(c net.Conn) (*sniffed, error) {
+	first := make([]byte, 4)
+	_, err := io.ReadFull(c, first)
+	return &sniffed{Conn: c, first: first}, err
 }
 
 func (c *sniffed) Read(p []byte) (int, error) {
@@ -29,6 +36,14 @@ func (c *sniffed) CloseWrite() error {
 	}
 	return errors.ErrUnsupported
 }
+
+// sniffedTLS is sniffed inside TLS. Its method gives requests their TLS field.
+type sniffedTLS struct {
+	*sniffed
+	tls *tls.Conn
+}
+
+func (c sniffedTLS) ConnectionState() tls.ConnectionState { return c.tls.ConnectionState() }
 
 // handOver is the listener that net/http accepts its share of connections from.
 type handOver struct {

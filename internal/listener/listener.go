@@ -3,10 +3,11 @@
 package listener
 
 import (
+	"cmp"
 	"context"
+	"crypto/tls"
 	"errors"
 	"fmt"
-	"io"
 	"log/slog"
 	"net"
 	"net/http"
@@ -19,33 +20,42 @@ import (
 	"github.com/peeklock/peeklock/clockx"
 )
 
+// DefaultMaxConnections is the limit of a server whose limit of open files is higher.
+const DefaultMaxConnections = 20_000
+
 const (
-	maxConnections = 20_000
-	reservedFiles  = 512              // for the store, to which running out of them is a failed write
-	greetingTime   = 20 * time.Second // to send the first bytes, or a request's headers
-	acceptPause    = 100 * time.Millisecond
+	reservedFiles = 512              // for the store, to which running out of them is a failed write
+	greetingTime  = 20 * time.Second // for the first bytes with any TLS handshake, or a request's headers
+	acceptPause   = 100 * time.Millisecond
 )
 
-// Handlers are what is behind the ports.
-type Handlers struct {
+// Options says what is behind the ports.
+type Options struct {
 	// AMQP serves a connection until it ends or ctx does.
 	AMQP func(ctx context.Context, c net.Conn)
+
+	// HTTP gets every request. It passes those for AMQP to [ServeWebSocket].
 	HTTP http.Handler
 
-	// MayUseKey says whether a peer may send secrets over a plain connection,
-	// which every AMQP client does.
-	MayUseKey func(peer net.Addr) bool
+	// Certificate is called for each TLS handshake.
+	Certificate func(*tls.ClientHelloInfo) (*tls.Certificate, error)
+
+	// MayUsePlainText says whether a peer may speak AMQP without TLS.
+	MayUsePlainText func(peer net.Addr) bool
+
+	// MaxConnections counts all protocols on all ports. Zero means [DefaultMaxConnections].
+	MaxConnections int
 
 	Logger *slog.Logger
 }
 
 // Group is a set of ports being served.
 type Group struct {
-	Handlers
+	Options
 	ctx     context.Context
 	cancel  context.CancelFunc
-	web     *http.Server
-	webDoor *handOver
+	tls     *tls.Config
+	web     *web
 	running sync.WaitGroup
 	open    atomic.Int64
 	limit   int64
@@ -53,38 +63,35 @@ type Group struct {
 }
 
 // Serve accepts connections until the sockets are closed.
-func Serve(sockets []net.Listener, h Handlers) *Group {
-	g := &Group{Handlers: h, webDoor: newHandOver(sockets[0].Addr()), refusal: rate.Sometimes{First: 5, Interval: time.Second}}
-	g.limit = connectionLimit(fileLimit())
-	g.ctx, g.cancel = context.WithCancel(context.Background())
-	g.web = &http.Server{
-		Handler:           h.HTTP,
-		ReadHeaderTimeout: greetingTime,
-		ReadTimeout:       time.Minute,
-		WriteTimeout:      time.Minute,
-		MaxHeaderBytes:    64 << 10,
-		ErrorLog:          slog.NewLogLogger(h.Logger.Handler(), slog.LevelWarn),
-		ConnState: func(c net.Conn, state http.ConnState) {
-			if state == http.StateClosed || state == http.StateHijacked {
-				close(c.(*sniffed).served)
-			}
-		},
+func Serve(sockets []net.Listener, options Options) *Group {
+	g := &Group{Options: options, refusal: rate.Sometimes{First: 5, Interval: time.Second}}
+	g.limit = connectionLimit(cmp.Or(options.MaxConnections, DefaultMaxConnections), fileLimit())
+	if g.limit < int64(options.MaxConnections) {
+		g.Logger.Warn("the limit of open files allows fewer connections than were asked for: raise it with ulimit -n", "connections", g.limit)
 	}
-	g.running.Go(func() { _ = g.web.Serve(g.webDoor) }) // it ends only when closed
+	g.ctx, g.cancel = context.WithCancel(context.Background())
+	g.tls = &tls.Config{
+		GetCertificate: options.Certificate,
+		MinVersion:     tls.VersionTLS12,
+		// HTTP/1.1 comes first because Azure speaks it, and only it carries WebSockets.
+		NextProtos: []string{"http/1.1", "h2", "amqp"},
+	}
+	g.web = newWeb(g.ctx, options.HTTP, sockets[0].Addr(), options.Logger)
+	g.running.Go(g.web.run)
 	for _, socket := range sockets {
 		g.running.Go(func() { g.accept(socket) })
 	}
 	return g
 }
 
-func connectionLimit(files uint64) int64 {
-	return int64(min(files-min(reservedFiles, files/2), maxConnections))
+func connectionLimit(wanted int, files uint64) int64 {
+	return int64(min(files-min(reservedFiles, files/2), uint64(wanted)))
 }
 
 // Close ends every connection and waits for its handler. Close the sockets first.
 func (g *Group) Close() {
 	g.cancel()
-	g.web.Close()
+	g.web.close()
 	g.running.Wait()
 }
 
@@ -100,7 +107,7 @@ func (g *Group) accept(socket net.Listener) {
 				return
 			}
 		case g.open.Add(1) > g.limit:
-			g.refuse(c.RemoteAddr(), fmt.Sprintf("refused a connection: %d are open, which is the limit", g.limit))
+			g.refuse(c.RemoteAddr(), fmt.Sprintf("refused a connection: %d are open, which is the limit: raise --max-connections", g.limit))
 			g.drop(c)
 		default:
 			g.running.Go(func() {
@@ -116,42 +123,51 @@ func (g *Group) drop(c net.Conn) {
 	g.open.Add(-1)
 }
 
-// A TLS connection starts with a handshake record. We answer with a fatal
-// handshake_failure alert, which clients report better than a closed socket.
-const (
-	tlsHandshake = 0x16
-	tlsRefusal   = "\x15\x03\x03\x00\x02\x02\x28"
-)
-
 func (g *Group) route(raw net.Conn) {
-	c, err := g.sniff(raw)
+	c, isAMQP, err := g.greet(raw)
+	_, encrypted := c.(sniffedTLS)
 	switch {
-	case err != nil: // a port probe, or a client that never spoke
-	case c.first[0] == tlsHandshake:
-		g.refuse(c.RemoteAddr(), "refused a connection: TLS is not supported, so add UseDevelopmentEmulator=true to the connection string")
-		_, _ = io.WriteString(c, tlsRefusal)
-	case string(c.first) != "AMQP":
-		if g.webDoor.give(c) {
-			<-c.served
+	case err != nil: // a port probe, a client that never spoke, or a failed handshake
+	case !isAMQP:
+		if webSocket := g.web.serve(g.ctx, c, raw); webSocket != nil {
+			g.AMQP(g.ctx, webSocket)
 		}
-	case g.MayUseKey(c.RemoteAddr()):
+	case encrypted || g.MayUsePlainText(c.RemoteAddr()):
 		g.AMQP(g.ctx, c)
 	default:
-		g.refuse(c.RemoteAddr(), "refused a connection from another machine: it is not encrypted, and plain text is not allowed")
+		g.refuse(c.RemoteAddr(), "refused plain text from another machine: take UseDevelopmentEmulator=true out of its connection string, or start the server with --allow-plaintext")
 	}
 }
 
-func (g *Group) sniff(c net.Conn) (*sniffed, error) {
-	ctx, cancel := context.WithTimeout(g.ctx, greetingTime)
-	defer cancel()
-	defer context.AfterFunc(ctx, func() { c.Close() })()
-	first := make([]byte, 4)
-	_, err := io.ReadFull(c, first)
-	return &sniffed{Conn: c, first: first, served: make(chan struct{})}, err
+// tlsHandshake is the first byte of a TLS connection.
+const tlsHandshake = 0x16
+
+// greet finds what a client speaks, and returns the connection to speak it on.
+func (g *Group) greet(raw net.Conn) (c net.Conn, isAMQP bool, err error) {
+	hangUp := func() { raw.Close() }
+	defer context.AfterFunc(g.ctx, hangUp)()
+	defer clockx.Real().At(clockx.Real().Now().Add(greetingTime), hangUp).Stop()
+
+	outer, err := sniff(raw)
+	if err != nil || outer.first[0] != tlsHandshake {
+		return outer, string(outer.first) == "AMQP", err
+	}
+	secure := tls.Server(outer, g.tls)
+	if err := secure.Handshake(); err != nil {
+		if g.ctx.Err() == nil {
+			g.refuse(raw.RemoteAddr(), "a TLS handshake failed: does the client trust this server's certificate?", "cause", fmt.Sprintf("%.300s", err))
+		}
+		return nil, false, err
+	}
+	if secure.ConnectionState().NegotiatedProtocol == "h2" {
+		return secure, false, nil // net/http speaks it only on a *tls.Conn
+	}
+	inner, err := sniff(secure)
+	return sniffedTLS{inner, secure}, string(inner.first) == "AMQP", err
 }
 
-func (g *Group) refuse(addr net.Addr, why string) {
-	g.refusal.Do(func() { g.Logger.Warn(why, "address", addr.String()) })
+func (g *Group) refuse(addr net.Addr, why string, attributes ...any) {
+	g.refusal.Do(func() { g.Logger.With("address", addr.String()).Warn(why, attributes...) })
 }
 
 // IsLoopback reports whether an address can be reached from this machine only.

@@ -6,12 +6,15 @@ import (
 	"context"
 	"encoding/json"
 	"errors"
+	"flag"
 	"fmt"
 	"io"
 	"log"
 	"net"
 	"net/http"
 	"os"
+	"path/filepath"
+	"strings"
 	"sync"
 	"time"
 
@@ -20,21 +23,28 @@ import (
 )
 
 func main() {
-	if err := run(); err != nil {
+	listen := flag.String("listen", "127.0.0.1:0", "serve on `HOST:PORT`, or on several with commas between them")
+	flag.Parse()
+	if err := run(strings.Split(*listen, ",")); err != nil {
 		log.Fatal(err)
 	}
 }
 
-func run() error {
+func run(listen []string) error {
 	dir, err := os.MkdirTemp("", "peeklock-host-")
 	if err != nil {
 		return err
 	}
 	defer os.RemoveAll(dir)
 	h := &host{clock: clockx.NewShiftable(clockx.Real())}
-	h.config = server.Config{Listen: []string{"127.0.0.1:0"}, DataDir: dir, Clock: h.clock}
+	h.config = server.Config{Listen: listen, DataDir: filepath.Join(dir, "data"), Clock: h.clock}
 	if err := h.start(); err != nil {
 		return err
+	}
+	caFile := filepath.Join(dir, "ca.pem")
+	ca, err := h.server.CACertificate()
+	if err := errors.Join(err, os.WriteFile(caFile, ca, 0o600)); err != nil {
+		return errors.Join(err, h.stop())
 	}
 	control, err := net.Listen("tcp", "127.0.0.1:0")
 	if err != nil {
@@ -45,6 +55,7 @@ func run() error {
 
 	err = json.NewEncoder(os.Stdout).Encode(map[string]string{
 		"connectionString": h.server.ConnectionString(), "address": h.config.Listen[0], "control": "http://" + control.Addr().String(),
+		"caFile": caFile, "tlsConnectionString": h.server.TLSConnectionString(),
 	})
 	if err == nil {
 		_, err = io.Copy(io.Discard, os.Stdin) // so it cannot outlive the suite, however that ends
@@ -64,7 +75,10 @@ func (h *host) start() (err error) {
 		return errors.New("the server is running")
 	}
 	if h.server, err = server.Start(context.Background(), h.config); err == nil {
-		h.config.Listen = []string{h.server.Addrs()[0].String()} // the same port next time
+		h.config.Listen = nil
+		for _, addr := range h.server.Addrs() { // the same ports next time
+			h.config.Listen = append(h.config.Listen, addr.String())
+		}
 	}
 	return err
 }

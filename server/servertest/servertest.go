@@ -4,7 +4,10 @@ package servertest
 
 import (
 	"context"
+	"crypto/tls"
+	"crypto/x509"
 	"log/slog"
+	"net/http"
 	"testing"
 
 	"github.com/peeklock/peeklock/actors"
@@ -18,6 +21,9 @@ type Server struct {
 	// ConnectionString is for azservicebus.NewClientFromConnectionString, or any other SDK.
 	ConnectionString string
 
+	// TLSConnectionString is the same over TLS. Give the client [Server.TLSConfig].
+	TLSConnectionString string
+
 	// Addr is the server's host:port.
 	Addr string
 
@@ -29,7 +35,8 @@ type Server struct {
 	// Namespace is the broker itself, for arranging and checking without an SDK.
 	Namespace *actors.Namespace
 
-	t testing.TB
+	t      testing.TB
+	server *server.Server
 }
 
 // Start starts a server with the named queues, which have the default settings.
@@ -51,7 +58,10 @@ func Start(t testing.TB, queues ...string) *Server {
 			t.Errorf("servertest: %v", err)
 		}
 	})
-	s := &Server{ConnectionString: srv.ConnectionString(), Addr: srv.Addrs()[0].String(), Clock: clock, Namespace: srv.Namespace(), t: t}
+	s := &Server{
+		ConnectionString: srv.ConnectionString(), TLSConnectionString: srv.TLSConnectionString(), Addr: srv.Addrs()[0].String(),
+		Clock: clock, Namespace: srv.Namespace(), t: t, server: srv,
+	}
 	for _, name := range queues {
 		s.Queue(name, broker.QueueConfig{})
 	}
@@ -66,4 +76,26 @@ func (s *Server) Queue(name string, config broker.QueueConfig) *actors.Queue {
 		s.t.Fatalf("servertest: %v", err)
 	}
 	return q
+}
+
+// TLSConfig returns a client's configuration that trusts this server alone, for
+// azservicebus.ClientOptions.TLSConfig.
+func (s *Server) TLSConfig() *tls.Config {
+	s.t.Helper()
+	pem, err := s.server.CACertificate()
+	if err != nil {
+		s.t.Fatalf("servertest: %v", err)
+	}
+	roots := x509.NewCertPool()
+	roots.AppendCertsFromPEM(pem)
+	return &tls.Config{RootCAs: roots}
+}
+
+// HTTPClient returns a client that trusts this server alone. It is the Transport
+// for the options of Go's admin client, which always uses HTTPS.
+func (s *Server) HTTPClient() *http.Client {
+	s.t.Helper()
+	client := &http.Client{Transport: &http.Transport{TLSClientConfig: s.TLSConfig()}}
+	s.t.Cleanup(client.CloseIdleConnections)
+	return client
 }

@@ -20,33 +20,49 @@ type directory struct {
 
 	mu            sync.RWMutex
 	subscriptions map[string]*description // by name in lower case
-	terms         context.Context         // see TermsOf; nil until someone asks
-	cancelTerms   context.CancelFunc
+	terms         period                  // see TermsOf
 }
 
 // TermsOf returns a context that ends when the entity of q closes or gets another
 // message size limit, which a front has told its clients. Like [PortOf], it is
 // outside the compatibility promise.
-func TermsOf(q *Queue) context.Context {
-	d := &q.port.directory
-	d.mu.Lock()
-	defer d.mu.Unlock()
-	if d.terms == nil {
-		d.terms, d.cancelTerms = context.WithCancel(context.Background())
-	}
-	return d.terms
+func TermsOf(q *Queue) context.Context { return q.port.directory.terms.current() }
+
+// Revision returns a context that ends when [Plumbing.Update] next updates the
+// queue, topic or subscription that q is, or is a dead-letter queue of.
+func (Plumbing) Revision(q *Queue) context.Context { return q.port.about.revision.current() }
+
+func (d *directory) endTerms() { d.terms.end() }
+
+// period is the time until the next event of some kind.
+type period struct {
+	mu     sync.Mutex
+	ctx    context.Context // nil until someone asks
+	cancel context.CancelFunc
 }
 
-func (d *directory) endTerms() {
-	d.mu.Lock()
-	defer d.mu.Unlock()
-	if d.terms != nil {
-		d.cancelTerms()
-		d.terms = nil
+func (p *period) current() context.Context {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if p.ctx == nil {
+		p.ctx, p.cancel = context.WithCancel(context.Background())
+	}
+	return p.ctx
+}
+
+func (p *period) end() {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if p.ctx != nil {
+		p.cancel()
+		p.ctx = nil
 	}
 }
 
-type description = atomic.Pointer[journal.Subscription]
+type description struct {
+	atomic.Pointer[journal.Subscription]
+	revision period
+}
 
 func (d *directory) publish(record journal.Subscription) {
 	if record.Sub == 0 {

@@ -26,9 +26,13 @@ func (Plumbing) CreateSubscription(ctx context.Context, t *Topic, record journal
 	return t.createSubscription(ctx, record, rules)
 }
 
-// Update gives a queue, topic or subscription new settings.
+// Update gives a queue, topic or subscription new settings, and ends its [Plumbing.Revision].
 func (Plumbing) Update(ctx context.Context, q *Queue, cmd *command.Update) error {
-	return q.port.update(ctx, cmd)
+	err := q.port.update(ctx, cmd)
+	if err == nil {
+		q.port.about.revision.end()
+	}
+	return err
 }
 
 // Record returns the stored description of a queue, topic or subscription, without waiting.

@@ -88,8 +88,7 @@ func Parse(data []byte) (Envelope, error) {
 }
 
 // timeToLive reads a header's ttl. The largest stands for any longer life, which
-// .NET then gives as two times, and for "never", which is how that goes out and
-// so how it comes back when a received message is sent again.
+// .NET then gives as two times, and without those for "never".
 func timeToLive(ttl uint32, properties *codec.Properties) time.Duration {
 	if ttl != math.MaxUint32 {
 		return time.Duration(ttl) * time.Millisecond

@@ -44,6 +44,7 @@ type connection struct {
 	settling    []*receiver                    // those with a batch of settlements
 	replyLinks  map[string][]*replyLink        // by their node's path
 	coordinated map[uint16]*coordinatedSession // by channel
+	cbsSender   *amqp.Link                     // nil unless one is attached
 }
 
 func newConnection(f *Front, engine *amqp.Conn, log *slog.Logger) *connection {
@@ -81,8 +82,7 @@ func (c *connection) attach(l *amqp.Link) error {
 		return err
 	}
 	if node.kind == cbsNode {
-		c.attachRPC(l, node, maxTokenRequest)
-		return nil
+		return c.attachCBS(l, node)
 	}
 
 	needs := []claim{{node.path, auth.Send}}
@@ -202,6 +202,9 @@ func (c *connection) Written(l *amqp.Link, n int) {
 func (c *connection) Detached(l *amqp.Link, e amqp.Ending) {
 	c.access.forget(l)
 	c.idle.forget(l)
+	if l == c.cbsSender {
+		c.cbsSender = nil
+	}
 	switch end := l.Value.(type) {
 	case *receiver:
 		c.postSettlements() // while its session is still held

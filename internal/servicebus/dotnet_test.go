@@ -68,7 +68,7 @@ func TestDotnetAttachesByURIPathAndGetsItsOwnValueTypesBack(t *testing.T) {
 		m := c.receive("a", 0) // an explicit zero, to which it adds one
 		w.equal(m.sections.ApplicationProperties, properties)
 		w.equal(m.annotations, pairs(
-			symbol("x-opt-sequence-number"), int64(1), symbol("x-opt-enqueued-time"), now().UTC(), symbol("x-opt-message-state"), int32(0),
+			symbol("x-opt-sequence-number"), int64(1), symbol("x-opt-enqueued-time"), now().UTC(),
 			symbol("x-opt-locked-until"), now().Add(time.Minute).UTC(), symbol("x-opt-enqueue-sequence-number"), int64(1)))
 		w.equal(len(m.transfer.DeliveryTag), 16)
 	})

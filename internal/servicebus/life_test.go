@@ -28,7 +28,7 @@ func TestCreationAndExpiryAreOneTimeToLiveApart(t *testing.T) {
 		}{
 			{"yearly", slices.Concat(anHour, fields), enqueued, enqueued.Add(time.Hour)},
 			{"yearly", nil, enqueued, enqueued.Add(year)},
-			{"q", fields, created, endOfTime},
+			{"q", fields, created, created.Add(time.Hour)}, // it never expires, so they are the sender's
 		} {
 			c.send(c.attach(to(test.queue)), slices.Concat(test.sent, data("a")))
 			c.Credit(c.attach(from(test.queue)), 0, 1, false)

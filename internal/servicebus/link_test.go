@@ -242,3 +242,13 @@ func TestClosingConnectionIsHandedNoMoreMessages(t *testing.T) {
 		})
 	}
 }
+
+func TestConnectionHasOneSenderToCBSAtATime(t *testing.T) {
+	inWorld(t, func(w *world) {
+		c := w.stranger()
+		first := c.attach(to("$cbs"))
+		w.wantError(c.refusal(to("$cbs")), amqp.NotAllowed, "already been opened")
+		c.detach(first)
+		w.equal(c.rpc("$cbs").put("q", token(rootKey, "q", time.Hour)), int32(202))
+	})
+}

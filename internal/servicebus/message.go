@@ -4,7 +4,6 @@ import (
 	"bytes"
 	"cmp"
 	"fmt"
-	"math"
 	"sync"
 	"time"
 
@@ -87,10 +86,10 @@ func (e *encoder) encode(d *broker.Delivery) (*parts, error) {
 	header, properties := sections.HeaderFields(), sections.PropertyFields()
 	header[codec.HeaderDeliveryCount] = codec.AppendUint(count[:0], content.Failures)
 	header[codec.HeaderFirstAcquirer] = nil
-	life, expiresAt := e.lifeOf(d)
-	header[codec.HeaderTTL] = codec.AppendUint(ttl[:0], life)
-	properties[codec.PropAbsoluteExpiryTime] = codec.AppendTimestamp(expiry[:0], expiresAt)
+	header[codec.HeaderTTL] = nil // as in Azure, for a message that never expires
 	if !d.ExpiresAt.IsZero() {
+		header[codec.HeaderTTL] = codec.AppendUint(ttl[:0], payload.TTL(d.ExpiresAt.Sub(d.EnqueuedTime)))
+		properties[codec.PropAbsoluteExpiryTime] = codec.AppendTimestamp(expiry[:0], e.lead.toWire(d.ExpiresAt))
 		// JavaScript and .NET show the time from creation to expiry as the time to live.
 		properties[codec.PropCreationTime] = codec.AppendTimestamp(creation[:0], e.lead.toWire(d.EnqueuedTime))
 	}
@@ -105,18 +104,6 @@ func (e *encoder) encode(d *broker.Delivery) (*parts, error) {
 		footerPart:     sections.Footer,
 	}
 	return &e.parts, nil
-}
-
-// endOfTime is the last moment that .NET and Python can hold.
-var endOfTime = time.Date(9999, 12, 31, 23, 59, 59, 999e6, time.UTC)
-
-// lifeOf gives "never" as the largest values that fit. With no ttl at all, the
-// Go SDK would show the message as expiring when it was enqueued.
-func (e *encoder) lifeOf(d *broker.Delivery) (ttl uint32, expiresAt time.Time) {
-	if d.ExpiresAt.IsZero() {
-		return math.MaxUint32, endOfTime
-	}
-	return payload.TTL(d.ExpiresAt.Sub(d.EnqueuedTime)), e.lead.toWire(d.ExpiresAt)
 }
 
 func isLocked(d *broker.Delivery) bool { return d.LockToken != broker.LockToken{} }
@@ -139,8 +126,11 @@ func (e *encoder) appendMessageAnnotations(b []byte, d *broker.Delivery, sent *c
 	b, count := appendSendersAnnotations(b, sent.MessageAnnotations)
 	b = codec.AppendLong(codec.AppendSymbol(b, sequenceNumberKey), int64(d.SequenceNumber))
 	b = codec.AppendTimestamp(codec.AppendSymbol(b, enqueuedTimeKey), e.lead.toWire(d.EnqueuedTime))
-	b = codec.AppendInt(codec.AppendSymbol(b, stateKey), int32(d.State)) // the broker numbers them as Azure does
-	count += 3
+	count += 2
+	if d.State != broker.StateActive {
+		b = codec.AppendInt(codec.AppendSymbol(b, stateKey), int32(d.State)) // the broker numbers them as Azure does
+		count++
+	}
 	if isLocked(d) {
 		b = codec.AppendTimestamp(codec.AppendSymbol(b, lockedUntilKey), e.lead.toWire(d.LockedUntil))
 		count++

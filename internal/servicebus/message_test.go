@@ -26,14 +26,13 @@ func TestBareMessageGetsAllThatSDKsRelyOn(t *testing.T) {
 		c.send(c.attach(to("q")), data("a"))
 		c.Credit(c.attach(from("q")), 0, 1, false)
 		m := c.receive("a", 0)
-		w.equal(m.header, codec.List{nil, nil, uint32(math.MaxUint32), nil, uint32(0)})
+		w.equal(m.header, codec.List{nil, nil, nil, nil, uint32(0)})
 		w.equal(len(m.fields[codec.PropMessageID].(string)), 32)
-		w.equal(m.fields[codec.PropAbsoluteExpiryTime].(time.Time).Year(), 9999)
+		w.equal(m.fields[codec.PropAbsoluteExpiryTime], nil)
 		w.equal(m.delivery, pairs(symbol("x-opt-lock-token"), codec.UUID(guidOrder([16]byte(m.transfer.DeliveryTag)))))
 		w.equal(m.annotations, pairs(
 			symbol("x-opt-sequence-number"), int64(1),
 			symbol("x-opt-enqueued-time"), now().UTC(),
-			symbol("x-opt-message-state"), int32(0),
 			symbol("x-opt-locked-until"), now().Add(time.Minute).UTC()))
 	})
 }
@@ -70,7 +69,7 @@ func TestSendersBytesAreKeptAndItsCopiesOfTheBrokersAreNot(t *testing.T) {
 		w.equal(len(m.delivery), 0)
 		w.equal(m.annotations, pairs(
 			symbol("x-opt-scheduled-enqueue-time"), past, symbol("x-opt-partition-key"), "key", uint64(3), "mine",
-			symbol("x-opt-sequence-number"), int64(1), symbol("x-opt-enqueued-time"), now().UTC(), symbol("x-opt-message-state"), int32(0)))
+			symbol("x-opt-sequence-number"), int64(1), symbol("x-opt-enqueued-time"), now().UTC()))
 	})
 }
 

@@ -327,3 +327,6 @@ func (o *operation) deleteMessages() (codec.Map, error) {
 	}
 	return codec.Map{{Key: "message-count", Value: int32(reply.Count)}}, nil
 }
+
+// endOfTime is the last moment that .NET and Python can hold.
+var endOfTime = time.Date(9999, 12, 31, 23, 59, 59, 999e6, time.UTC)

@@ -26,12 +26,14 @@ type receiver struct {
 	stopWait context.CancelFunc // ends the wait for a session, if there is one
 	unwatch  func() bool        // stops watching for the connection's closing
 
+	held  atomic.Int64    // deliveries that have had no final answer on this link
 	batch settlementBatch // the reader's alone
 	used  atomic.Bool     // see idler
 
 	mu       sync.Mutex
 	stream   command.ID          // zero until it has started
 	session  *broker.SessionLock // while it is held
+	unfollow func() bool         // nil unless an update of the entity may detach it
 	ended    bool
 	vanished bool
 	flow
@@ -77,6 +79,7 @@ func (c *connection) attachReceiver(l *amqp.Link, queue entity) error {
 	})
 	if wanted == nil {
 		r.start(nil, amqp.Reply{})
+		r.follow(queue.Queue)
 		return nil
 	}
 	ctx, cancel := context.WithCancel(c.engine.Context())
@@ -201,6 +204,7 @@ func (r *receiver) send(encoder *encoder, d *broker.Delivery) bool {
 		return false
 	}
 	r.count++
+	r.held.Add(1)
 	r.unwritten += parts.size()
 	return true
 }
@@ -213,6 +217,7 @@ func (r *receiver) takeBack() {
 	var tokens []broker.LockToken
 	for _, unsent := range r.link.TakeUnsent() {
 		r.unwritten -= unsent.Unwritten
+		r.held.Add(-1)
 		tokens = append(tokens, guidOrder(unsent.Tag))
 	}
 	r.release(tokens)
@@ -228,6 +233,9 @@ func (r *receiver) end(vanished bool) {
 	r.ended, r.vanished = true, vanished
 	r.conn.receivers.Add(-1)
 	r.unwatch()
+	if r.unfollow != nil {
+		r.unfollow()
+	}
 	if r.stopWait != nil {
 		r.stopWait()
 	}

@@ -19,6 +19,19 @@ const (
 	replyRoom     = 8 << 20  // bytes of a connection's replies that carry messages or state
 )
 
+// attachCBS allows one sender at a time, as Azure does. The Go SDK takes the
+// refusal to mean that it has leaked a link, and connects afresh.
+func (c *connection) attachCBS(l *amqp.Link, n node) error {
+	if !l.Sending() {
+		if c.cbsSender != nil {
+			return amqp.Errorf(amqp.NotAllowed, "A link to this connection's $cbs node has already been opened. Use that one, or close it first.")
+		}
+		c.cbsSender = l
+	}
+	c.attachRPC(l, n, maxTokenRequest)
+	return nil
+}
+
 func (c *connection) attachRPC(l *amqp.Link, n node, maxSize uint64) {
 	if l.Sending() {
 		replies := &replyLink{link: l, node: n.path}

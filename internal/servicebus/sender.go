@@ -48,7 +48,8 @@ type sender struct {
 
 	// A link that outlives its entity, or the size limit that the client was told,
 	// is detached so that the client attaches again.
-	unwatch []func() bool
+	unwatch     []func() bool
+	sentSettled atomic.Bool // see updated
 
 	// Every detach waits for the transfers under way, which would otherwise be
 	// stored and yet seem refused. send and retire each write one of these before
@@ -103,7 +104,7 @@ func (c *connection) attachSender(l *amqp.Link, target, to entity, properties co
 }
 
 func (s *sender) watch(q *actors.Queue) {
-	s.unwatch = append(s.unwatch, context.AfterFunc(actors.TermsOf(q), s.outdate))
+	s.unwatch = append(s.unwatch, context.AfterFunc(actors.TermsOf(q), s.outdate), afterUpdate(q, s.updated))
 }
 
 func (s *sender) end() {
@@ -113,7 +114,7 @@ func (s *sender) end() {
 }
 
 func (s *sender) outdate() {
-	s.retire(amqp.Errorf(amqp.DetachForced, "The entity was updated or deleted. Attach the link again."))
+	s.retire(errUpdated)
 }
 
 // retire detaches the link once its transfers are answered. The first reason
@@ -140,6 +141,9 @@ func (s *sender) send(m amqp.Message) {
 		return
 	}
 	s.used.Store(true)
+	if r.settled {
+		s.sentSettled.Store(true)
+	}
 	if r.txnID != nil {
 		s.confirm(r, s.sendInTransaction(m))
 		return

@@ -129,6 +129,7 @@ func (r *receiver) answer(answers []settlementAnswer, reply *command.Reply) {
 			r.link.Settle(a.id, amqp.State{Kind: a.kind, UndeliverableHere: a.deferred})
 		}
 	}
+	r.held.Add(-int64(len(answers)))
 	if released > 0 {
 		r.returned(released)
 	}

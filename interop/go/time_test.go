@@ -108,12 +108,12 @@ func TestTimeToLiveIsTheLesserOfTheMessagesAndTheQueues(t *testing.T) {
 	f.peek(f.deadLetterReceiver())
 }
 
-// The SDK computes ExpiresAt from the header, so "never" must not read as "now".
-func TestMessageWithoutATimeToLiveDoesNotLookExpired(t *testing.T) {
+// Microsoft's live tests expect this of Azure.
+func TestMessageThatNeverExpiresHasNoTimeToLive(t *testing.T) {
 	f := setUp(t, broker.QueueConfig{})
 	f.send("a")
-	if m := f.next(f.receiver(), "a", 1); m.ExpiresAt != nil && m.ExpiresAt.Before(now().Add(day)) {
-		t.Fatalf("expires at %v, with a time to live of %v", m.ExpiresAt, m.TimeToLive)
+	if raw := f.next(f.receiver(), "a", 1).RawAMQPMessage; raw.Header.TTL != 0 || raw.Properties.AbsoluteExpiryTime != nil {
+		t.Fatalf("expires at %v, with a time to live of %v", raw.Properties.AbsoluteExpiryTime, raw.Header.TTL)
 	}
 }
 

@@ -23,7 +23,7 @@ def test_broker_stamps_a_message(client, queue):
     assert message.lock_token
     assert before <= message.enqueued_time_utc <= after
     assert before <= message.locked_until_utc - LOCK <= after
-    assert message.expires_at_utc > after + timedelta(days=14)
+    assert (message.time_to_live, message.expires_at_utc) == (None, None)
 
 
 def test_every_body_field_and_property_type_comes_back(client, queue):

@@ -1,0 +1,246 @@
+package config
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+
+	"golang.org/x/sync/errgroup"
+
+	"github.com/peeklock/peeklock/broker"
+	"github.com/peeklock/peeklock/internal/manage"
+)
+
+// parallel is how many changes are in flight, so that they share commits.
+const parallel = 256
+
+// Result is what applying did, in entities.
+type Result struct {
+	Created, Changed, Unchanged int
+
+	// Warnings name the rules that were removed, and what was kept though the files lack it.
+	Warnings Problems
+}
+
+// plan is what must happen to one entity.
+type plan struct {
+	*declaration
+	exists bool
+	have   spec // once it exists
+	want   spec
+
+	missing, changed []broker.Rule
+	extra            []string
+}
+
+// Apply makes a namespace agree with the files, and writes only what differs. It
+// deletes no entity, and leaves settings that the files do not give as they are.
+// If the files conflict with what exists, it changes nothing.
+func (c *Config) Apply(ctx context.Context, m *manage.Manager) (Result, error) {
+	if err := c.Problems.Err(); err != nil {
+		return Result{}, err
+	}
+	var result Result
+	var found report
+	var plans []*plan
+	for _, d := range c.declared {
+		p, err := found.plan(ctx, m, c, d)
+		switch {
+		case err != nil:
+			return Result{}, d.fault(err)
+		case !p.exists:
+			result.Created++
+		case len(differences(p.have, p.want))+len(p.missing)+len(p.changed)+len(p.extra) > 0:
+			result.Changed++
+		default:
+			result.Unchanged++
+			continue
+		}
+		plans = append(plans, p)
+	}
+	if result.Warnings = found.sorted(nil); found.errors > 0 {
+		return Result{}, result.Warnings.Err()
+	}
+
+	// Stored messages are on the move meanwhile. So a forward begins last, when
+	// its target has its subscriptions, rules and settings.
+	for _, step := range []func(*plan, context.Context, *manage.Manager) error{
+		(*plan).createRoot, (*plan).createSubscription, (*plan).replaceRules, (*plan).updateInPlace, (*plan).update,
+	} {
+		group, ctx := errgroup.WithContext(ctx)
+		group.SetLimit(parallel)
+		for _, p := range plans {
+			group.Go(func() error { return p.fault(step(p, ctx, m)) })
+		}
+		if err := group.Wait(); err != nil {
+			return Result{}, err
+		}
+	}
+	return result, nil
+}
+
+func (d *declaration) fault(err error) error {
+	if err == nil {
+		return nil
+	}
+	return fmt.Errorf("%s: %s: %w", d.at, d.at.entity, err)
+}
+
+func (r *report) plan(ctx context.Context, m *manage.Manager, c *Config, d *declaration) (*plan, error) {
+	p := &plan{declaration: d, want: d.Spec}
+	e, err := m.Find(d.path)
+	switch {
+	case errors.Is(err, broker.ErrEntityNotFound):
+		return p, nil
+	case err != nil:
+		return nil, err
+	case e.Kind != d.kind:
+		r.fail(d.at, "a %s of that name exists: choose another name, or delete that %[1]s first, or start with an empty data folder", e.Kind)
+		return p, nil
+	}
+	p.exists, p.have, p.want = true, e.Spec, e.Spec
+	for s := range d.given {
+		s.copy(&p.want, &d.Spec)
+	}
+	r.checkUpdate(m, c, p)
+	if kept := differences(p.want, d.Spec); len(kept) > 0 {
+		r.warn(d.at, "it keeps its stored %s, which the file does not give: give a value to change that", namesOf(kept))
+	}
+	if d.kind != manage.Subscription {
+		return p, nil
+	}
+	subscription, err := m.Subscription(d.path)
+	if err != nil {
+		return nil, err
+	}
+	rules, err := subscription.Rules(ctx)
+	if p.missing, p.changed, p.extra = compareRules(rules, d.Rules); len(p.extra) > 0 {
+		r.warn(d.at, "rules that the file lacks are removed (%.300s): declare them to keep them", strings.Join(p.extra, ", "))
+	}
+	return p, err
+}
+
+// checkUpdate finds all that the namespace would refuse, before anything is changed.
+func (r *report) checkUpdate(m *manage.Manager, c *Config, p *plan) {
+	before, different := r.errors, differences(p.have, p.want)
+	for _, s := range different {
+		var from, to spec
+		s.copy(&from, &p.have)
+		s.copy(&to, &p.want)
+		// What fails even without a change is not a fixed setting.
+		if to.ValidateUpdate(from.QueueConfig) != nil && to.QueueConfig.Validate() == nil {
+			r.fail(p.placeOf(s), "%s is %v in the stored %s, and cannot be changed: write that, or delete the %[3]s first, or start with an empty data folder",
+				s.name, s.show(p.have), p.kind)
+		}
+	}
+	if r.errors == before {
+		r.accept(p.declaration, p.want.Validate(p.kind))
+	}
+	for _, s := range []*setting{forwardTo, forwardDeadLetters} {
+		if _, given := p.given[s]; !given && len(different) > 0 {
+			if name := s.show(p.want).(string); name != "" && c.byPath[strings.ToLower(name)] == nil && !exists(m, name) {
+				r.fail(p.at, `its stored %s is %q, which no longer exists: declare that, or write "%[1]s": ""`, s.name, name)
+			}
+		}
+	}
+}
+
+func exists(m *manage.Manager, path string) bool {
+	_, err := m.Find(path)
+	return err == nil
+}
+
+func (p *plan) createRoot(ctx context.Context, m *manage.Manager) error {
+	if p.exists || p.kind == manage.Subscription {
+		return nil
+	}
+	return p.create(ctx, m)
+}
+
+func (p *plan) createSubscription(ctx context.Context, m *manage.Manager) error {
+	if p.exists {
+		return nil
+	}
+	return p.create(ctx, m)
+}
+
+// create leaves forwarding for later, since the target may not exist yet.
+func (p *plan) create(ctx context.Context, m *manage.Manager) error {
+	p.exists, p.have = true, p.want
+	p.have.ForwardTo, p.have.ForwardDeadLetteredMessagesTo = "", ""
+	_, err := m.Create(ctx, p.kind, p.path, p.have, p.Rules...)
+	return err
+}
+
+// replaceRules keeps every wanted filter in force throughout. A changed rule has
+// a stand-in while its name is free; if that is left by a crash, the next start removes it.
+func (p *plan) replaceRules(ctx context.Context, m *manage.Manager) error {
+	if len(p.missing)+len(p.changed)+len(p.extra) == 0 {
+		return nil
+	}
+	s, err := m.Subscription(p.path)
+	add := func(rule broker.Rule) {
+		if err == nil {
+			err = s.AddRule(ctx, rule)
+		}
+	}
+	remove := func(name string) {
+		if err == nil {
+			err = s.RemoveRule(ctx, name)
+		}
+	}
+	for _, rule := range p.missing {
+		add(rule)
+	}
+	standInName := p.unusedRuleName()
+	for i, rule := range p.changed {
+		standIn := rule
+		standIn.Name = fmt.Sprint(standInName, i)
+		add(standIn)
+	}
+	for i, rule := range p.changed {
+		remove(rule.Name)
+		add(rule)
+		remove(fmt.Sprint(standInName, i))
+	}
+	for _, name := range p.extra {
+		remove(name)
+	}
+	return err
+}
+
+// unusedRuleName returns a prefix that none of the subscription's rules has.
+func (p *plan) unusedRuleName() string {
+	names := slices.Clone(p.extra)
+	for _, rule := range p.Rules {
+		names = append(names, rule.Name)
+	}
+	for n := 0; ; n++ {
+		prefix := fmt.Sprintf("replacing-%d-", n)
+		if !slices.ContainsFunc(names, func(name string) bool { return strings.HasPrefix(strings.ToLower(name), prefix) }) {
+			return prefix
+		}
+	}
+}
+
+// updateInPlace is update for an entity that gets no new target.
+func (p *plan) updateInPlace(ctx context.Context, m *manage.Manager) error {
+	if p.want.ForwardTo != "" && (p.want.ForwardTo != p.have.ForwardTo || p.have.ReceiveDisabled) {
+		return nil
+	}
+	return p.update(ctx, m)
+}
+
+func (p *plan) update(ctx context.Context, m *manage.Manager) error {
+	if len(differences(p.have, p.want)) == 0 {
+		return nil
+	}
+	e, err := m.Find(p.path)
+	if err == nil {
+		_, err = m.Update(ctx, e, p.want)
+	}
+	p.have = p.want
+	return err
+}

@@ -1,0 +1,207 @@
+package config
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+)
+
+// value is a node with its place. Without a node it is absent, or null.
+type value struct {
+	*node
+	at place
+}
+
+func (v value) present() bool { return v.node != nil }
+
+func (v value) child(n *node) value {
+	v.node, v.at.line = n, n.line
+	return v
+}
+
+// about names the entity for the problems in v.
+func (v value) about(format string, args ...any) value {
+	v.at.entity = fmt.Sprintf(format, args...)
+	return v
+}
+
+// list returns an array's elements. A lone value is a list of one, as PowerShell writes it.
+func (v value) list() (elements []value) {
+	if !v.present() {
+		return nil
+	} else if v.kind != '[' {
+		return []value{v}
+	}
+	for _, n := range v.children {
+		if n.kind != 'n' {
+			elements = append(elements, v.child(n))
+		}
+	}
+	return elements
+}
+
+// peekName finds an object's name ahead of its other keys, whose problems mention it.
+func (v value) peekName() string {
+	for _, n := range v.children {
+		if fold(n.key) == "name" && n.kind != 'n' {
+			return strings.TrimSpace(n.text)
+		}
+	}
+	return strings.TrimSpace(v.text)
+}
+
+// blank reports whether a value says nothing, as in a template that is not filled in.
+func (n *node) blank() bool {
+	if n.kind == '{' || n.kind == '[' {
+		return !slices.ContainsFunc(n.children, func(c *node) bool { return !c.blank() })
+	}
+	return n.kind == 'n' || strings.TrimSpace(n.text) == ""
+}
+
+func (n *node) equal(other *node) bool {
+	return n.kind == other.kind && n.text == other.text &&
+		slices.EqualFunc(n.children, other.children, func(a, b *node) bool { return a.key == b.key && a.equal(b) })
+}
+
+// fold makes MaxDeliveryCount, maxDeliveryCount and max_delivery_count one key.
+func fold(key string) string {
+	return strings.Map(func(r rune) rune {
+		if r == '_' || r == '-' || r == ' ' {
+			return -1
+		}
+		return r
+	}, strings.ToLower(key))
+}
+
+// isRemark knows the keys that stand in for comments in plain JSON.
+func isRemark(key string) bool {
+	bare := strings.TrimRight(strings.TrimLeft(fold(key), "$"), "0123456789s")
+	return strings.HasPrefix(key, "//") || strings.HasPrefix(key, "#") || bare == "comment" || key == "$schema"
+}
+
+// shape is the keys that one kind of object has.
+type shape struct {
+	name  string            // such as "a queue"
+	keys  []string          // by their proper names
+	index map[string]string // from every folded spelling to the proper name
+}
+
+// newShape takes each key as its proper name, then any other spellings after "|".
+func newShape(name string, keys ...string) *shape {
+	s := &shape{name: name, index: map[string]string{}}
+	for _, key := range keys {
+		spellings := strings.Split(key, "|")
+		s.keys = append(s.keys, spellings[0])
+		for _, spelling := range spellings {
+			s.index[fold(spelling)] = spellings[0]
+		}
+	}
+	return s
+}
+
+func (s *shape) has(key string) bool { return s.index[fold(key)] != "" }
+
+// nearest returns the key that was probably meant, or "".
+func (s *shape) nearest(key string) (nearest string) {
+	key = fold(key)
+	best := min(1+len(key)/5, 4) + 1
+	for _, proper := range s.keys {
+		if d := distance(key, fold(proper), best); d < best && d < len(proper)-1 {
+			nearest, best = proper, d
+		}
+	}
+	for _, proper := range s.keys {
+		if folded := fold(proper); nearest == "" && min(len(key), len(folded)) >= 5 && (strings.Contains(folded, key) || strings.Contains(key, folded)) {
+			nearest = proper
+		}
+	}
+	return nearest
+}
+
+// distance counts the insertions, deletions, replacements and swaps between two
+// words. It may give limit for any greater count.
+func distance(a, b string, limit int) int {
+	if max(len(a)-len(b), len(b)-len(a)) >= limit {
+		return limit
+	}
+	d := make([][]int, len(a)+1)
+	for i := range d {
+		d[i] = make([]int, len(b)+1)
+		for j := range d[i] {
+			switch {
+			case i == 0 || j == 0:
+				d[i][j] = i + j
+			case a[i-1] == b[j-1]:
+				d[i][j] = d[i-1][j-1]
+			default:
+				d[i][j] = 1 + min(d[i-1][j-1], d[i-1][j], d[i][j-1])
+				if i > 1 && j > 1 && a[i-1] == b[j-2] && a[i-2] == b[j-1] {
+					d[i][j] = min(d[i][j], 1+d[i-2][j-2])
+				}
+			}
+		}
+	}
+	return d[len(a)][len(b)]
+}
+
+// advise gives the cause and the fix for a key that the shape lacks.
+func (s *shape) advise(key string) string {
+	var homes []string
+	for _, other := range homesOfKeys {
+		if other.has(key) {
+			homes = append(homes, other.name)
+		}
+	}
+	if len(homes) > 0 && fold(key) != "name" {
+		return fmt.Sprintf("%.60q does not belong in %s: move it to %s", key, s.name, strings.Join(homes, " or "))
+	} else if nearest := s.nearest(key); nearest != "" {
+		return fmt.Sprintf("%.60q is unknown in %s: did you mean %q?", key, s.name, nearest)
+	} else if len(s.keys) > 10 {
+		return fmt.Sprintf("%.60q is unknown in %s: remove it", key, s.name)
+	}
+	return fmt.Sprintf("%.60q is unknown in %s: remove it, or use one of %s", key, s.name, strings.Join(s.keys, ", "))
+}
+
+// members is an object's values, by their keys' proper names.
+type members map[string]value
+
+// object returns the members that a shape knows, and warns of the others.
+func (r *reader) object(v value, s *shape) members {
+	return r.objectWith(v, s, func(stray value) { r.ignore(stray, s) })
+}
+
+func (r *reader) ignore(stray value, s *shape) {
+	r.warn(stray.at, "ignored, since %s", s.advise(stray.key))
+}
+
+func (r *reader) objectWith(v value, s *shape, unknown func(value)) members {
+	found := members{}
+	if !v.present() || v.blank() && v.kind != '{' {
+		return found
+	} else if v.kind != '{' {
+		r.fail(v.at, "%s must be an object: write it between { and }, with keys such as %q", s.name, s.keys[0])
+		return found
+	}
+	for _, n := range v.children {
+		switch name := s.index[fold(n.key)]; {
+		case n.kind == 'n' || isRemark(n.key):
+		case name == "":
+			unknown(v.child(n))
+		default:
+			r.put(found, name, v.child(n))
+		}
+	}
+	return found
+}
+
+// put refuses two values for a key, since JSON readers differ in which they take.
+func (r *reader) put(found members, name string, v value) {
+	switch first := found[name]; {
+	case !first.present():
+		found[name] = v
+	case first.equal(v.node):
+		r.warn(v.at, "%s is given on line %d too: remove one", name, first.line)
+	default:
+		r.fail(v.at, "%s is given on line %d too, with another value: keep one", name, first.line)
+	}
+}

@@ -1,0 +1,51 @@
+package server
+
+import (
+	"context"
+	"fmt"
+	"log/slog"
+
+	"github.com/peeklock/peeklock/internal/auth"
+	configfile "github.com/peeklock/peeklock/internal/config"
+	"github.com/peeklock/peeklock/internal/manage"
+)
+
+// configFiles is what [Config.ConfigFiles] say.
+type configFiles struct {
+	keys          []auth.Key
+	issuer        auth.IssuerConfig
+	namespaceName string // empty unless a file gives one
+
+	content *configfile.Config
+}
+
+// loadConfigFiles reads and checks all files, and opens nothing else. The config is a prepared one.
+func loadConfigFiles(config Config) (*configFiles, error) {
+	content := configfile.Load(config.ConfigFiles...)
+	logWarnings(config.Logger, content.Problems)
+	if err := content.Problems.Err(); err != nil {
+		return nil, fmt.Errorf("the config has errors:\n%w", err)
+	}
+	return &configFiles{keys: content.Keys, issuer: content.Issuer, namespaceName: content.Namespace, content: content}, nil
+}
+
+// apply makes the namespace agree with the files.
+func (f *configFiles) apply(ctx context.Context, manager *manage.Manager, log *slog.Logger) error {
+	result, err := f.content.Apply(ctx, manager)
+	if err != nil {
+		return fmt.Errorf("the config cannot be applied:\n%w", err)
+	}
+	logWarnings(log, result.Warnings)
+	if result.Created+result.Changed+result.Unchanged > 0 {
+		log.Info("config applied", "created", result.Created, "changed", result.Changed, "unchanged", result.Unchanged)
+	}
+	return nil
+}
+
+func logWarnings(log *slog.Logger, problems configfile.Problems) {
+	for _, p := range problems {
+		if p.Warning {
+			log.Warn(p.String())
+		}
+	}
+}

@@ -1,27 +1,124 @@
-// Package rest is one of the HTTP fronts.
+// Package rest is Service Bus's HTTP messaging API: send, receive and settle
+// with nothing but an HTTP client. The rules of a queue are not here.
 package rest
 
 import (
+	"cmp"
+	"fmt"
 	"log/slog"
 	"net/http"
+	"net/url"
+	"strings"
+	"time"
 
+	"golang.org/x/sync/semaphore"
+
+	"github.com/peeklock/peeklock/actors"
+	"github.com/peeklock/peeklock/broker"
+	"github.com/peeklock/peeklock/clockx"
 	"github.com/peeklock/peeklock/internal/auth"
 	"github.com/peeklock/peeklock/internal/manage"
 )
 
+// transferTime is how long a caller with a good token may take over one body.
+const transferTime = 5 * time.Minute
+
 // Options configures the front.
 type Options struct {
 	Manager *manage.Manager
-	Keys    *auth.Keyring
-	Logger  *slog.Logger
+
+	// Keys are those that clients may use. Nil lets nobody in.
+	Keys *auth.Keyring
+
+	// Logger hears of faults, and never of a key or a body. Nil means slog.Default().
+	Logger *slog.Logger
 }
 
-// New returns the handler of all routes.
-func New(Options) http.Handler {
-	return http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
-		http.Error(w, "this route is not supported", http.StatusNotImplemented)
-	})
+type front struct {
+	Options
+	plumbing actors.Plumbing
+	room     *semaphore.Weighted // for the bodies being read
 }
 
-// Matches reports whether a request is for this front.
-func Matches(*http.Request) bool { return false }
+// New returns the handler of the requests that [Matches] accepts.
+func New(options Options) http.Handler {
+	options.Keys, options.Logger = cmp.Or(options.Keys, auth.NewKeyring()), cmp.Or(options.Logger, slog.Default())
+	return &front{options, actors.Plumbing{Namespace: options.Manager.Namespace()}, semaphore.NewWeighted(bodyRoom)}
+}
+
+// call is one request whose caller has the right to make it.
+type call struct {
+	*front
+	route
+	w     http.ResponseWriter
+	r     *http.Request
+	grant auth.Grant
+	queue *actors.Queue
+}
+
+func (f *front) ServeHTTP(w http.ResponseWriter, r *http.Request) {
+	w.Header().Set("X-Content-Type-Options", "nosniff")
+	if err := f.serve(w, r); err != nil {
+		f.refuse(w, err)
+	}
+}
+
+func (f *front) serve(w http.ResponseWriter, r *http.Request) error {
+	route, ok := routeOf(r)
+	if !ok {
+		return &fault{http.StatusNotFound, "This is no messaging route. Use ENTITY/messages, ENTITY/messages/head or a lock's Location."}
+	}
+	path, _ := url.PathUnescape(route.path) // the server has parsed it before
+	right := auth.Listen
+	if route.operation == send {
+		right = auth.Send
+	}
+	// Access comes first, so that a stranger cannot learn which entities exist.
+	grant, err := f.Keys.CheckRequest(r, path, right, clockx.Real().Now())
+	if err != nil {
+		return &fault{http.StatusUnauthorized, fmt.Sprintf("Unauthorized access: %v. '%v' claim(s) are required on '%.300s'.", err, right, path)}
+	}
+	queue, err := f.find(path)
+	if err != nil {
+		return err
+	}
+	c := &call{f, route, w, r, grant, queue}
+	c.allow(transferTime)
+	switch route.operation {
+	case send:
+		return c.send()
+	case peekLock:
+		return c.receive(broker.PeekLock)
+	case receiveAndDelete:
+		return c.receive(broker.ReceiveAndDelete)
+	case renew:
+		return c.renew()
+	case unlock:
+		return c.settle(broker.Abandon)
+	}
+	return c.settle(broker.Complete)
+}
+
+func (f *front) find(path string) (*actors.Queue, error) {
+	name, part, _ := strings.Cut(strings.ToLower(path), "/$")
+	e, err := f.Manager.Find(name)
+	switch {
+	case err != nil:
+	case len(name) == len(path):
+		return e.Handle, nil
+	case part == "transfer/$deadletterqueue":
+		return e.Handle.TransferDeadLetters(), nil
+	case part == "deadletterqueue" && e.Kind != manage.Topic:
+		return e.Handle.DeadLetters(), nil
+	}
+	return nil, &fault{http.StatusGone, fmt.Sprintf("The messaging entity '%.300s' could not be found.", path)}
+}
+
+// allow lifts the listener's deadlines, which are a stranger's.
+func (c *call) allow(d time.Duration) {
+	control, until := http.NewResponseController(c.w), clockx.Real().Now().Add(d)
+	_, _ = control.SetReadDeadline(until), control.SetWriteDeadline(until) // they fail only where there is none
+}
+
+// lead is how far the broker's clock is ahead of the client's.
+func (c *call) lead() time.Duration { return clockx.Offset(c.queue.Clock()) }

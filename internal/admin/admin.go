@@ -1,12 +1,29 @@
-// Package admin is one of the HTTP fronts.
+// Package admin is the management front: the Atom API of Service Bus's admin
+// clients, and the routes of Azure Resource Manager (ARM). The two share their
+// operations and descriptions, and differ in addresses and encoding.
 package admin
 
 import (
+	"cmp"
+	"errors"
+	"io"
 	"log/slog"
 	"net/http"
+	"strconv"
+	"strings"
+	"time"
 
+	"github.com/peeklock/peeklock/clockx"
 	"github.com/peeklock/peeklock/internal/auth"
 	"github.com/peeklock/peeklock/internal/manage"
+)
+
+const (
+	defaultNamespaceName = "peeklock"
+
+	maxBodySize     = 1 << 20
+	defaultPageSize = 100
+	maxPageSize     = 1000
 )
 
 // Options configures the front.
@@ -14,11 +31,113 @@ type Options struct {
 	Manager *manage.Manager
 	Keys    *auth.Keyring
 	Logger  *slog.Logger
+
+	// NamespaceName is what the namespace calls itself. Empty means "peeklock".
+	NamespaceName string
+}
+
+type front struct {
+	Options
+	started time.Time
+	notes   notes
 }
 
 // New returns the handler of all routes.
-func New(Options) http.Handler {
-	return http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
-		http.Error(w, "this route is not supported", http.StatusNotImplemented)
-	})
+func New(options Options) http.Handler {
+	options.NamespaceName = cmp.Or(options.NamespaceName, defaultNamespaceName)
+	options.Logger = cmp.Or(options.Logger, slog.Default())
+	return &front{Options: options, started: clockx.Real().Now()}
+}
+
+// call is one request.
+type call struct {
+	*front
+	w    http.ResponseWriter
+	r    *http.Request
+	lead time.Duration // of the broker's clock over the client's
+}
+
+func (f *front) ServeHTTP(w http.ResponseWriter, r *http.Request) {
+	c := &call{f, w, r, clockx.Offset(f.Manager.Namespace().Clock())}
+	if segments := strings.Split(strings.Trim(r.URL.Path, "/"), "/"); isARM(segments) {
+		c.serveARM(segments)
+	} else {
+		c.serveAtom(segments)
+	}
+}
+
+// check verifies that the request has a right on path.
+func (c *call) check(path string, right auth.Rights) error {
+	_, err := c.Keys.CheckRequest(c.r, path, right, clockx.Real().Now())
+	return err
+}
+
+// checkTarget verifies that the caller may manage the entity that it wants to
+// forward to. SDKs sign a request for one entity, and add a token for the other.
+func (c *call) checkTarget(field, target, header string) error {
+	if c.check(target, auth.Manage) == nil {
+		return nil
+	}
+	if token := c.r.Header.Get(header); token != "" {
+		if !strings.Contains(token, " ") {
+			token = "Bearer " + token
+		}
+		r := c.r.Clone(c.r.Context())
+		r.Header.Set("Authorization", token)
+		if _, err := c.Keys.CheckRequest(r, target, auth.Manage, clockx.Real().Now()); err == nil {
+			return nil
+		}
+	}
+	return refuse(http.StatusUnauthorized, "Manage claims required on '%.300s', the target of %s. Use a key that covers both entities, or give the target's token in %s.", target, field, header)
+}
+
+// allow refuses a method that a resource does not have.
+func (c *call) allow(t target) error {
+	method, methods := c.r.Method, "GET, PUT, DELETE"
+	if t.list || t.kind == kindNamespace {
+		methods = "GET"
+	} else if method == http.MethodPut || method == http.MethodDelete {
+		return nil
+	}
+	if method == http.MethodGet {
+		return nil
+	}
+	c.w.Header().Set("Allow", methods)
+	return refuse(http.StatusMethodNotAllowed, "%.20s is not supported at this address. Use %s.", method, methods)
+}
+
+func (c *call) body() ([]byte, error) {
+	body, err := io.ReadAll(http.MaxBytesReader(c.w, c.r.Body, maxBodySize))
+	if _, tooLarge := errors.AsType[*http.MaxBytesError](err); tooLarge {
+		return nil, refuse(http.StatusRequestEntityTooLarge, "The request's body is over the limit of %d bytes. Send a smaller description.", maxBodySize)
+	} else if err != nil {
+		return nil, badRequest("The request's body could not be read to its end. Send it again.")
+	}
+	return body, nil
+}
+
+func (c *call) reply(status int, contentType string, body []byte) {
+	header := c.w.Header()
+	header.Set("Content-Type", contentType)
+	header.Set("Content-Length", strconv.Itoa(len(body)))
+	header.Set("Cache-Control", "no-store") // descriptions hold keys
+	header.Set("X-Content-Type-Options", "nosniff")
+	c.w.WriteHeader(status)
+	_, _ = c.w.Write(body) // fails only if the client has gone
+}
+
+// origin is the server as the client has named it.
+func (c *call) origin() string {
+	if c.r.TLS != nil {
+		return "https://" + c.r.Host
+	}
+	return "http://" + c.r.Host
+}
+
+// toWire gives a broker's time by the client's clock. Zero, for never, stays.
+func (c *call) toWire(t time.Time) time.Time {
+	if t.IsZero() {
+		return t
+	}
+	return t.Add(-c.lead).Round(time.Microsecond)
 }

@@ -5,7 +5,9 @@ package manage
 import (
 	"context"
 	"fmt"
+	"math"
 	"strings"
+	"sync"
 	"time"
 
 	"github.com/peeklock/peeklock/actors"
@@ -40,11 +42,14 @@ type Entity struct {
 func (e Entity) Path() string { return e.Handle.Name() }
 
 // Manager reads and changes a namespace's topology. It is safe for concurrent use.
-type Manager struct{ plumbing actors.Plumbing }
+type Manager struct {
+	plumbing  actors.Plumbing
+	replacing sync.Mutex // held while a rule is replaced
+}
 
 // New returns the manager of a namespace.
 func New(namespace *actors.Namespace) *Manager {
-	return &Manager{actors.Plumbing{Namespace: namespace}}
+	return &Manager{plumbing: actors.Plumbing{Namespace: namespace}}
 }
 
 // Namespace returns the namespace that it manages.
@@ -100,31 +105,49 @@ func (m *Manager) topicOf(path string) (topic *actors.Topic, subscription string
 }
 
 // Queues returns all queues, in name order.
-func (m *Manager) Queues() (all []Entity) {
-	for _, q := range m.Namespace().Queues() {
-		all = append(all, m.describe(Queue, q))
-	}
-	return all
-}
+func (m *Manager) Queues() []Entity { return m.page(Queue, m.Namespace().Queues(), 0, math.MaxInt) }
 
 // Topics returns all topics, in name order.
-func (m *Manager) Topics() (all []Entity) {
-	for _, t := range m.Namespace().Topics() {
-		all = append(all, m.describe(Topic, actors.QueueOf(t)))
-	}
-	return all
-}
+func (m *Manager) Topics() []Entity { return m.page(Topic, m.topics(), 0, math.MaxInt) }
 
 // Subscriptions returns all of a topic's subscriptions, in name order.
-func (m *Manager) Subscriptions(topic string) (all []Entity, err error) {
+func (m *Manager) Subscriptions(topic string) ([]Entity, error) {
+	return m.List(Subscription, topic, 0, math.MaxInt)
+}
+
+// List returns up to limit entities of a kind in name order, after the first
+// skip. Only subscriptions have a topic.
+func (m *Manager) List(kind Kind, topic string, skip, limit int) ([]Entity, error) {
+	switch kind {
+	case Queue:
+		return m.page(kind, m.Namespace().Queues(), skip, limit), nil
+	case Topic:
+		return m.page(kind, m.topics(), skip, limit), nil
+	}
 	t, err := m.Namespace().Topic(topic)
 	if err != nil {
 		return nil, err
 	}
+	var handles []*actors.Queue
 	for _, s := range t.Subscriptions() {
-		all = append(all, m.describe(Subscription, s.Queue))
+		handles = append(handles, s.Queue)
 	}
-	return all, nil
+	return m.page(kind, handles, skip, limit), nil
+}
+
+func (m *Manager) topics() (handles []*actors.Queue) {
+	for _, t := range m.Namespace().Topics() {
+		handles = append(handles, actors.QueueOf(t))
+	}
+	return handles
+}
+
+func (m *Manager) page(kind Kind, handles []*actors.Queue, skip, limit int) (page []Entity) {
+	handles = handles[min(skip, len(handles)):]
+	for _, q := range handles[:min(limit, len(handles))] {
+		page = append(page, m.describe(kind, q))
+	}
+	return page
 }
 
 func (m *Manager) describe(kind Kind, q *actors.Queue) Entity {

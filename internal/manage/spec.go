@@ -44,15 +44,16 @@ const (
 
 // Only returns the spec without the fields that a kind does not have.
 func (s Spec) Only(kind Kind) Spec {
+	disabled := s.SendDisabled && s.ReceiveDisabled // a status of its own, which every kind has
 	switch kind {
 	case Queue:
 		s.IgnoreFilterErrors = false
 	case Topic:
 		s.LockDuration, s.MaxDeliveryCount, s.RequiresSession, s.DeadLetterOnExpiration = 0, 0, false, false
-		s.ReceiveDisabled, s.ForwardTo, s.ForwardDeadLetteredMessagesTo, s.IgnoreFilterErrors = false, "", "", false
+		s.ReceiveDisabled, s.ForwardTo, s.ForwardDeadLetteredMessagesTo, s.IgnoreFilterErrors = disabled, "", "", false
 	case Subscription:
 		s.RequiresDuplicateDetection, s.DuplicateDetectionWindow, s.MaxSizeInMegabytes, s.MaxMessageSizeInKilobytes = false, 0, 0, 0
-		s.SendDisabled, s.EnablePartitioning, s.Keys, s.NoOrdering, s.Express = false, false, nil, false, false
+		s.SendDisabled, s.EnablePartitioning, s.Keys, s.NoOrdering, s.Express = disabled, false, nil, false, false
 	}
 	return s
 }

@@ -43,6 +43,17 @@ type Config struct {
 	// Dev is set, and otherwise a generated one that is kept in the store.
 	RootKey string
 
+	// Keys open the whole namespace, beside the root key.
+	Keys []Key
+
+	// OIDCIssuer is the URL of the OpenID Connect issuer whose bearer tokens are
+	// taken. Empty means that of the config files, or none.
+	OIDCIssuer string
+
+	// OIDCAudiences are the audiences that such a token may have. Empty means
+	// those of the config files, or Azure's.
+	OIDCAudiences []string
+
 	// AllowPlaintext serves clients on other machines that do not use TLS.
 	AllowPlaintext bool
 
@@ -77,6 +88,12 @@ type Config struct {
 
 	// Logger is never given a key or a message's content. Nil means slog.Default().
 	Logger *slog.Logger
+}
+
+// Key declares a shared access key.
+type Key struct {
+	Name, Secret string
+	Rights       []string // of "Send", "Listen" and "Manage", which includes the others
 }
 
 // Queue declares a queue.

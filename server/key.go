@@ -1,9 +1,13 @@
 package server
 
 import (
+	"cmp"
 	"crypto/rand"
 	"encoding/base64"
 	"errors"
+	"fmt"
+	"slices"
+	"strings"
 
 	"github.com/peeklock/peeklock/internal/auth"
 	"github.com/peeklock/peeklock/internal/connstr"
@@ -12,13 +16,65 @@ import (
 	"github.com/peeklock/peeklock/store"
 )
 
-// rootKey chooses the key with every right. Everyone knows the emulator's, so
-// it opens only a server that no other machine can reach.
-func rootKey(secret string, local bool, handle *store.Store) (key auth.Key, err error) {
+// access is whom a server lets in.
+type access struct{ auth.Options }
+
+// newAccess joins what the config and its files say. The config comes first.
+func newAccess(config Config, fileKeys []auth.Key, issuer auth.IssuerConfig) (a *access, err error) {
+	a = &access{auth.Options{Keys: slices.Clone(fileKeys), AnyBearer: config.Dev}}
+	for _, key := range config.Keys {
+		rights, err := auth.ParseRights(key.Rights...)
+		if err != nil {
+			return nil, fmt.Errorf("key %.300q: %w", key.Name, err)
+		} else if key.Name == "" || key.Secret == "" || rights == 0 {
+			return nil, fmt.Errorf("key %.300q: give it a name, a secret and at least one right", key.Name)
+		}
+		a.Keys = append(a.Keys, auth.Key{Name: key.Name, Secret: key.Secret, Rights: rights})
+	}
+
+	issuer.URL = cmp.Or(config.OIDCIssuer, issuer.URL)
+	if len(config.OIDCAudiences) > 0 {
+		issuer.Audiences = config.OIDCAudiences
+	}
 	switch {
-	case secret == connstr.WellKnownKey && !local:
-		err = errors.New("the emulator's well-known key protects nothing, and a listener is not on loopback: choose another root key, or give none to have one generated")
-	case secret == "" && local:
+	case issuer.URL != "":
+		if config.Dev {
+			config.Logger.Warn("development mode takes any bearer token, so the OIDC issuer is not asked")
+		}
+		a.Issuer, err = auth.NewIssuer(issuer)
+	case len(issuer.Audiences) > 0:
+		err = errors.New("an OIDC audience was given without an issuer: give the issuer's URL too")
+	}
+	return a, err
+}
+
+// settleRootKey adds the root key, and returns it. A declared key of that name
+// and with every right stands in for a secret that was not given.
+func (a *access) settleRootKey(secret string, allowWellKnown bool, handle *store.Store) (auth.Key, error) {
+	if i := slices.IndexFunc(a.Keys, isWellKnown); i >= 0 && !allowWellKnown {
+		return auth.Key{}, fmt.Errorf("key %.300q is the emulator's well-known one, which protects nothing, and a listener is not on loopback: choose another secret, or pass --dev", a.Keys[i].Name)
+	}
+	i := slices.IndexFunc(a.Keys, func(k auth.Key) bool { return strings.EqualFold(k.Name, connstr.RootKeyName) })
+	switch {
+	case i >= 0 && secret == "" && a.Keys[i].Rights&auth.Manage == 0:
+		return auth.Key{}, fmt.Errorf("key %q is the root key, and lacks the Manage right: add it, or choose another name", a.Keys[i].Name)
+	case i >= 0 && secret == "":
+		return a.Keys[i], nil
+	}
+	root, err := rootKey(secret, allowWellKnown, handle)
+	a.Keys = append(a.Keys, root)
+	return root, err
+}
+
+func isWellKnown(key auth.Key) bool { return key.Secret == connstr.WellKnownKey }
+
+// rootKey chooses the key with every right. Everyone knows the emulator's, so
+// it opens only a server that no other machine can reach, or one for development.
+func rootKey(secret string, allowWellKnown bool, handle *store.Store) (key auth.Key, err error) {
+	switch {
+	case secret == connstr.WellKnownKey && !allowWellKnown:
+		err = errors.New("the emulator's well-known key protects nothing, and a listener is not on loopback: choose another root key, give none to have one generated, or pass --dev")
+	case secret == "" && allowWellKnown:
 		secret = connstr.WellKnownKey
 	case secret == "":
 		secret, err = storedSecret(handle)

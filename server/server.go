@@ -9,6 +9,7 @@ import (
 	"fmt"
 	"log/slog"
 	"net"
+	"slices"
 	"strconv"
 	"strings"
 	"sync"
@@ -62,6 +63,10 @@ func (s *Server) start(ctx context.Context, config Config) (err error) {
 	if s.identity, err = newIdentity(config, s.keepAuthority); err != nil {
 		return err
 	}
+	access, err := newAccess(config, nil, auth.IssuerConfig{})
+	if err != nil {
+		return err
+	}
 	// The store comes before the ports: a second server on one folder usually has
 	// the same ports too, and moving those would not help it.
 	if s.store, err = openStore(config); err != nil {
@@ -76,7 +81,7 @@ func (s *Server) start(ctx context.Context, config Config) (err error) {
 		s.sockets = append(s.sockets, socket)
 		s.local = s.local && listener.IsLoopback(socket.Addr())
 	}
-	if s.rootKey, err = rootKey(config.RootKey, s.local || config.Dev, s.store); err != nil {
+	if s.rootKey, err = access.settleRootKey(config.RootKey, s.local || config.Dev, s.store); err != nil {
 		return err
 	}
 	s.namespace, err = actors.Open(ctx, actors.Options{Store: s.store, Clock: config.Clock, Logger: config.Logger, MaxEntities: config.MaxEntities})
@@ -89,14 +94,17 @@ func (s *Server) start(ctx context.Context, config Config) (err error) {
 	if config.Dev && !s.local {
 		config.Logger.Warn("development mode: everyone who can reach a listener can read, change and delete everything")
 	}
-	s.openDoors(manage.New(s.namespace), auth.NewKeyring(s.rootKey))
+	manager := manage.New(s.namespace)
+	s.openDoors(manager, access)
 	return nil
 }
 
-func (s *Server) openDoors(manager *manage.Manager, keys *auth.Keyring) {
+func (s *Server) openDoors(manager *manage.Manager, access *access) {
 	config, log := s.config, s.config.Logger
+	access.EntityKeys = manager.KeysFor
+	keys := auth.New(access.Options)
 	guard := api.Guard{MayUsePlainText: func(peer net.Addr) bool { return config.AllowPlaintext || config.Dev || listener.IsLoopback(peer) }}
-	if config.Dev || s.rootKey.Secret == connstr.WellKnownKey {
+	if config.Dev || slices.ContainsFunc(access.Keys, isWellKnown) {
 		guard.IsOwnName = s.identity.isOwnName
 	}
 	s.doors = listener.Serve(s.sockets, listener.Options{

@@ -65,6 +65,8 @@ func newServe() *cobra.Command {
 	flags.StringSliceVar(&config.Hosts, "host", nil, "a `NAME` or IP address that clients call this server by; repeatable")
 	flags.StringVar(&config.TLSCertFile, "tls-cert", "", "the PEM `FILE` of your own certificate chain (default: certificates from a local CA, served at /-/ca.pem)")
 	flags.StringVar(&config.TLSKeyFile, "tls-key", "", "the PEM `FILE` of that certificate's key")
+	flags.StringVar(&config.OIDCIssuer, "oidc-issuer", "", "take bearer tokens from the OpenID Connect issuer at `URL`")
+	flags.StringSliceVar(&config.OIDCAudiences, "oidc-audience", nil, "take tokens for `AUDIENCE`; repeatable (default: Azure's)")
 	flags.IntVar(&config.MaxConnections, "max-connections", 0, fmt.Sprintf("take at most `N` connections (default %d)", listener.DefaultMaxConnections))
 	flags.IntVar(&config.MaxEntities, "max-entities", 0, fmt.Sprintf("allow at most `N` queues and topics (default %d)", actors.DefaultMaxEntities))
 	return cmd

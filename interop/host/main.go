@@ -19,8 +19,12 @@ import (
 	"time"
 
 	"github.com/peeklock/peeklock/clockx"
+	"github.com/peeklock/peeklock/internal/auth/oidctest"
 	"github.com/peeklock/peeklock/server"
 )
+
+// owner is the role with every right.
+const owner = "Manage"
 
 func main() {
 	listen := flag.String("listen", "127.0.0.1:0", "serve on `HOST:PORT`, or on several with commas between them")
@@ -36,8 +40,11 @@ func run(listen []string) error {
 		return err
 	}
 	defer os.RemoveAll(dir)
+	issuer, stranger := oidctest.Start(), oidctest.Start()
+	defer issuer.Close()
+	stranger.Close()
 	h := &host{clock: clockx.NewShiftable(clockx.Real())}
-	h.config = server.Config{Listen: listen, DataDir: filepath.Join(dir, "data"), Clock: h.clock}
+	h.config = server.Config{Listen: listen, DataDir: filepath.Join(dir, "data"), Clock: h.clock, OIDCIssuer: issuer.URL}
 	if err := h.start(); err != nil {
 		return err
 	}
@@ -56,6 +63,7 @@ func run(listen []string) error {
 	err = json.NewEncoder(os.Stdout).Encode(map[string]string{
 		"connectionString": h.server.ConnectionString(), "address": h.config.Listen[0], "control": "http://" + control.Addr().String(),
 		"caFile": caFile, "tlsConnectionString": h.server.TLSConnectionString(),
+		"token": issuer.Token(owner), "foreignToken": stranger.Sign(map[string]any{"iss": issuer.URL, "roles": []string{owner}}),
 	})
 	if err == nil {
 		_, err = io.Copy(io.Discard, os.Stdin) // so it cannot outlive the suite, however that ends

@@ -3,6 +3,7 @@ package api
 import (
 	"context"
 	"errors"
+	"fmt"
 	"log/slog"
 	"net"
 	"net/http"
@@ -16,6 +17,7 @@ import (
 	"github.com/peeklock/peeklock/actors"
 	"github.com/peeklock/peeklock/clockx"
 	"github.com/peeklock/peeklock/internal/auth"
+	"github.com/peeklock/peeklock/internal/certs"
 	"github.com/peeklock/peeklock/internal/listener"
 	"github.com/peeklock/peeklock/internal/storage"
 	"github.com/peeklock/peeklock/internal/storage/backup"
@@ -29,14 +31,15 @@ var (
 	reader  = auth.Key{Name: "reader", Secret: "r", Rights: auth.Listen}
 )
 
-func start(t *testing.T) (http.Handler, *storagetest.Faulty) {
+func start(t *testing.T, options Options) (http.Handler, *storagetest.Faulty) {
 	disk := storagetest.NewFaulty(storage.NewMemory())
 	ns, err := actors.Open(t.Context(), actors.Options{Store: storage.NewHandle(disk), Logger: slog.New(slog.DiscardHandler)})
 	if err != nil {
 		t.Fatal(err)
 	}
 	t.Cleanup(func() { ns.Close(context.Background()) })
-	return New(Options{Namespace: ns, Keys: auth.NewKeyring(manager, reader), MayUseKey: listener.IsLoopback, LocalOnly: true}), disk
+	options.Namespace, options.Keys = ns, auth.NewKeyring(manager, reader)
+	return Guard{MayUsePlainText: listener.IsLoopback, IsOwnName: certs.Names{}.Has}.Protect(New(options)), disk
 }
 
 // recorder takes write deadlines, as a real connection does.
@@ -55,7 +58,7 @@ func get(h http.Handler, url, peer, token string) *httptest.ResponseRecorder {
 }
 
 func TestHealthFollowsTheStore(t *testing.T) {
-	h, disk := start(t)
+	h, disk := start(t, Options{})
 	if w := get(h, "/health", "192.0.2.1", ""); w.Code != 200 || w.Body.String() != `{"status":"healthy","message":"Service is healthy."}`+"\n" {
 		t.Errorf("%d %s", w.Code, w.Body)
 	}
@@ -66,7 +69,7 @@ func TestHealthFollowsTheStore(t *testing.T) {
 }
 
 func TestOnlyAManagerGetsABackup(t *testing.T) {
-	h, _ := start(t)
+	h, _ := start(t, Options{})
 	now := clockx.Real().Now()
 	sign := func(key auth.Key, path string, life time.Duration) string {
 		return auth.Sign(key, "sb://localhost/"+path, now.Add(life))
@@ -93,9 +96,36 @@ func TestOnlyAManagerGetsABackup(t *testing.T) {
 	}
 }
 
-func TestOtherRoutesAreRefusedByName(t *testing.T) {
-	h, _ := start(t)
-	if w := get(h, "/orders?api-version=2021-05", "127.0.0.1", ""); w.Code != 501 || !strings.Contains(w.Body.String(), "management API") {
+func TestDevNeedsNoKeyButIsGuarded(t *testing.T) {
+	h, _ := start(t, Options{Dev: true})
+	if err := backup.Verify(get(h, "http://localhost"+BackupPath, "127.0.0.1", "").Body); err != nil {
+		t.Error(err)
+	}
+	if w := get(h, "http://rebound.example"+BackupPath, "127.0.0.1", ""); w.Code != 403 {
+		t.Errorf("a web page got %d", w.Code)
+	}
+}
+
+func TestAnyoneGetsTheAuthority(t *testing.T) {
+	own, _ := start(t, Options{Authority: func(localhostOnly bool) ([]byte, error) { return fmt.Append(nil, localhostOnly), nil }})
+	broken, _ := start(t, Options{Authority: func(bool) ([]byte, error) { return nil, errors.New("/secret/path") }})
+	none, _ := start(t, Options{})
+	for _, tc := range []struct {
+		h       http.Handler
+		path    string
+		status  int
+		mention string
+	}{{own, caPath, 200, "false"}, {own, localhostCAPath, 200, "true"}, {broken, caPath, 503, "log"}, {none, caPath, 404, "operator"}} {
+		w := get(tc.h, tc.path, "192.0.2.1", "")
+		if body := w.Body.String(); w.Code != tc.status || !strings.Contains(body, tc.mention) || strings.Contains(body, "secret") {
+			t.Errorf("%s: got %d %s, want %d and %q", tc.path, w.Code, body, tc.status, tc.mention)
+		}
+	}
+}
+
+func TestAnUnknownRouteIsToldTheOthers(t *testing.T) {
+	h, _ := start(t, Options{})
+	if w := get(h, "http://localhost/-/nothing", "127.0.0.1", ""); w.Code != 404 || !strings.Contains(w.Body.String(), BackupPath) {
 		t.Errorf("%d %s", w.Code, w.Body)
 	}
 }

@@ -50,11 +50,8 @@ func (c *call) atomTarget(segments []string) target {
 		return target{kind: manage.Subscription, path: path}
 	case is(1, "Subscriptions") && c.r.Method == http.MethodGet:
 		// A queue may be named "billing/subscriptions". Only lists are paged.
-		_, err := c.Manager.Namespace().Topic(upTo(1))
-		if query := c.r.URL.Query(); err == nil || query.Has("$skip") || query.Has("$top") {
-			return target{kind: manage.Subscription, list: true, path: upTo(1)}
-		}
-		if _, err := c.Manager.Find(path); err != nil {
+		query := c.r.URL.Query()
+		if _, err := c.Manager.Find(path); err != nil || query.Has("$skip") || query.Has("$top") {
 			return target{kind: manage.Subscription, list: true, path: upTo(1)}
 		}
 	}
@@ -64,6 +61,9 @@ func (c *call) atomTarget(segments []string) target {
 func (c *call) atom(t target) error {
 	// SDKs sign the whole address, so that is what a token must cover.
 	address := strings.Trim(c.r.URL.Path, "/")
+	if t.list && t.kind == manage.Subscription {
+		address += "/*" // which is the topic's, even if a queue has the list's address
+	}
 	if err := c.check(address, auth.Manage); err != nil {
 		return c.atomDenied(t, address, err)
 	}

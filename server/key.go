@@ -17,11 +17,15 @@ import (
 )
 
 // access is whom a server lets in.
-type access struct{ auth.Options }
+type access struct {
+	auth.Options
+	root         auth.Key
+	rootIsChosen bool // by the operator
+}
 
 // newAccess joins what the config and its files say. The config comes first.
 func newAccess(config Config, fileKeys []auth.Key, issuer auth.IssuerConfig) (a *access, err error) {
-	a = &access{auth.Options{Keys: slices.Clone(fileKeys), AnyBearer: config.Dev}}
+	a = &access{Options: auth.Options{Keys: slices.Clone(fileKeys), AnyBearer: config.Dev}}
 	for _, key := range config.Keys {
 		rights, err := auth.ParseRights(key.Rights...)
 		if err != nil {
@@ -48,22 +52,24 @@ func newAccess(config Config, fileKeys []auth.Key, issuer auth.IssuerConfig) (a 
 	return a, err
 }
 
-// settleRootKey adds the root key, and returns it. A declared key of that name
-// and with every right stands in for a secret that was not given.
-func (a *access) settleRootKey(secret string, allowWellKnown bool, handle *store.Store) (auth.Key, error) {
+// settleRootKey adds the root key. A declared key of that name stands in for a
+// secret that was not given.
+func (a *access) settleRootKey(secret string, allowWellKnown bool, handle *store.Store) (err error) {
 	if i := slices.IndexFunc(a.Keys, isWellKnown); i >= 0 && !allowWellKnown {
-		return auth.Key{}, fmt.Errorf("key %.300q is the emulator's well-known one, which protects nothing, and a listener is not on loopback: choose another secret, or pass --dev", a.Keys[i].Name)
+		return fmt.Errorf("key %.300q is the emulator's well-known one, which protects nothing, and a listener is not on loopback: choose another secret, or pass --dev", a.Keys[i].Name)
 	}
 	i := slices.IndexFunc(a.Keys, func(k auth.Key) bool { return strings.EqualFold(k.Name, connstr.RootKeyName) })
 	switch {
 	case i >= 0 && secret == "" && a.Keys[i].Rights&auth.Manage == 0:
-		return auth.Key{}, fmt.Errorf("key %q is the root key, and lacks the Manage right: add it, or choose another name", a.Keys[i].Name)
+		return fmt.Errorf("key %q is the root key, and lacks the Manage right: add it, or choose another name", a.Keys[i].Name)
 	case i >= 0 && secret == "":
-		return a.Keys[i], nil
+		a.root = a.Keys[i]
+	default:
+		a.root, err = rootKey(secret, allowWellKnown, handle)
+		a.Keys = append(a.Keys, a.root)
 	}
-	root, err := rootKey(secret, allowWellKnown, handle)
-	a.Keys = append(a.Keys, root)
-	return root, err
+	a.rootIsChosen = i >= 0 || secret != ""
+	return err
 }
 
 func isWellKnown(key auth.Key) bool { return key.Secret == connstr.WellKnownKey }

@@ -10,8 +10,6 @@ import (
 	"log/slog"
 	"net"
 	"slices"
-	"strconv"
-	"strings"
 	"sync"
 
 	"github.com/peeklock/peeklock/actors"
@@ -19,7 +17,6 @@ import (
 	"github.com/peeklock/peeklock/internal/admin"
 	"github.com/peeklock/peeklock/internal/api"
 	"github.com/peeklock/peeklock/internal/auth"
-	"github.com/peeklock/peeklock/internal/connstr"
 	"github.com/peeklock/peeklock/internal/listener"
 	"github.com/peeklock/peeklock/internal/manage"
 	"github.com/peeklock/peeklock/internal/rest"
@@ -34,7 +31,7 @@ type Server struct {
 	sockets   []net.Listener
 	store     *store.Store
 	namespace *actors.Namespace
-	rootKey   auth.Key
+	access    *access
 	local     bool // every listener is on loopback
 	config    Config
 	identity  *identity
@@ -63,8 +60,11 @@ func (s *Server) start(ctx context.Context, config Config) (err error) {
 	if s.identity, err = newIdentity(config, s.keepAuthority); err != nil {
 		return err
 	}
-	access, err := newAccess(config, nil, auth.IssuerConfig{})
+	files, err := loadConfigFiles(config)
 	if err != nil {
+		return err
+	}
+	if s.access, err = newAccess(config, files.keys, files.issuer); err != nil {
 		return err
 	}
 	// The store comes before the ports: a second server on one folder usually has
@@ -81,11 +81,15 @@ func (s *Server) start(ctx context.Context, config Config) (err error) {
 		s.sockets = append(s.sockets, socket)
 		s.local = s.local && listener.IsLoopback(socket.Addr())
 	}
-	if s.rootKey, err = access.settleRootKey(config.RootKey, s.local || config.Dev, s.store); err != nil {
+	if err = s.access.settleRootKey(config.RootKey, s.local || config.Dev, s.store); err != nil {
 		return err
 	}
 	s.namespace, err = actors.Open(ctx, actors.Options{Store: s.store, Clock: config.Clock, Logger: config.Logger, MaxEntities: config.MaxEntities})
 	if err != nil {
+		return err
+	}
+	manager := manage.New(s.namespace)
+	if err := files.apply(ctx, manager, config.Logger); err != nil {
 		return err
 	}
 	if err := s.declare(ctx, config.Queues, config.Logger); err != nil {
@@ -94,17 +98,16 @@ func (s *Server) start(ctx context.Context, config Config) (err error) {
 	if config.Dev && !s.local {
 		config.Logger.Warn("development mode: everyone who can reach a listener can read, change and delete everything")
 	}
-	manager := manage.New(s.namespace)
-	s.openDoors(manager, access)
+	s.openDoors(manager, files.namespaceName)
 	return nil
 }
 
-func (s *Server) openDoors(manager *manage.Manager, access *access) {
+func (s *Server) openDoors(manager *manage.Manager, namespaceName string) {
 	config, log := s.config, s.config.Logger
-	access.EntityKeys = manager.KeysFor
-	keys := auth.New(access.Options)
+	s.access.EntityKeys = manager.KeysFor
+	keys := auth.New(s.access.Options)
 	guard := api.Guard{MayUsePlainText: func(peer net.Addr) bool { return config.AllowPlaintext || config.Dev || listener.IsLoopback(peer) }}
-	if config.Dev || slices.ContainsFunc(access.Keys, isWellKnown) {
+	if config.Dev || slices.ContainsFunc(s.access.Keys, isWellKnown) {
 		guard.IsOwnName = s.identity.isOwnName
 	}
 	s.doors = listener.Serve(s.sockets, listener.Options{
@@ -112,7 +115,7 @@ func (s *Server) openDoors(manager *manage.Manager, access *access) {
 		HTTP: guard.Protect(routes(
 			api.New(api.Options{Namespace: s.namespace, Keys: keys, Authority: s.identity.authority, Dev: config.Dev}),
 			rest.New(rest.Options{Manager: manager, Keys: keys, Logger: log}),
-			admin.New(admin.Options{Manager: manager, Keys: keys, Logger: log}),
+			admin.New(admin.Options{Manager: manager, Keys: keys, NamespaceName: namespaceName, Logger: log}),
 		)),
 		Certificate:     s.identity.certificate,
 		MayUsePlainText: guard.MayUsePlainText,
@@ -159,30 +162,6 @@ func (s *Server) Addrs() []net.Addr {
 		addrs[i] = socket.Addr()
 	}
 	return addrs
-}
-
-// ConnectionString returns what an SDK needs to reach the first listener with
-// every right. It contains the root key. It asks for TLS if the server refuses
-// plain text from some of those who can reach it.
-func (s *Server) ConnectionString() string {
-	return s.connectionString(!s.local && !s.config.AllowPlaintext && !s.config.Dev)
-}
-
-// TLSConnectionString is like [Server.ConnectionString], and always asks for TLS.
-func (s *Server) TLSConnectionString() string { return s.connectionString(true) }
-
-func (s *Server) connectionString(secure bool) string {
-	addr := s.sockets[0].Addr().(*net.TCPAddr)
-	host := addr.IP.String()
-	switch {
-	case secure && s.identity.certName != "":
-		host = s.identity.certName
-	case len(s.config.Hosts) > 0 && !addr.IP.IsLoopback():
-		host = strings.Trim(s.config.Hosts[0], "[]")
-	case addr.IP.IsUnspecified():
-		host = "localhost"
-	}
-	return connstr.Connection{Host: net.JoinHostPort(host, strconv.Itoa(addr.Port)), KeyName: s.rootKey.Name, Key: s.rootKey.Secret, TLS: secure}.String()
 }
 
 // Close tells clients that the server is going, stores what has been taken, and

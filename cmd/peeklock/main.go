@@ -42,7 +42,7 @@ func newRoot() *cobra.Command {
 	root.SetFlagErrorFunc(func(cmd *cobra.Command, err error) error {
 		return fmt.Errorf("%w: see %s --help", err, cmd.CommandPath())
 	})
-	root.AddCommand(newServe(), newBackup(), newRestore(), newDemo(), newBench())
+	root.AddCommand(newServe(), newCheck(), newBackup(), newRestore(), newDemo(), newBench())
 	return root
 }
 

@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -15,6 +16,7 @@ import (
 
 	"github.com/peeklock/peeklock/actors"
 	"github.com/peeklock/peeklock/broker"
+	"github.com/peeklock/peeklock/internal/connstr"
 	"github.com/peeklock/peeklock/internal/listener"
 	"github.com/peeklock/peeklock/server"
 )
@@ -53,11 +55,16 @@ func newServe() *cobra.Command {
 		},
 	}
 	flags := cmd.Flags()
+	flags.StringSliceVar(&queues, "queue", nil, "create the queue `NAME` unless it exists; repeatable")
+	flags.StringSliceVar(&sessionQueues, "session-queue", nil, "create the queue `NAME`, with sessions, unless it exists; repeatable")
+	addServerFlags(flags, &config)
+	return cmd
+}
+
+func addServerFlags(flags *pflag.FlagSet, config *server.Config) {
 	flags.StringSliceVar(&config.Listen, "listen", nil, "serve every protocol on `HOST:PORT`; repeatable (default 127.0.0.1 on 5672, 5671 and 5300)")
 	flags.StringVar(&config.DataDir, "data", "", "keep messages in `DIR` (default ./"+server.DefaultDataDir+")")
 	flags.BoolVar(&config.Memory, "memory", false, "keep nothing on disk: messages are lost when the server stops")
-	flags.StringSliceVar(&queues, "queue", nil, "create the queue `NAME` unless it exists; repeatable")
-	flags.StringSliceVar(&sessionQueues, "session-queue", nil, "create the queue `NAME`, with sessions, unless it exists; repeatable")
 	flags.StringVar(&config.RootKey, "root-key", "", "the root key's `SECRET` (default: the emulator's well-known one on loopback, else a generated one)")
 	flags.BoolVar(&config.AllowPlaintext, "allow-plaintext", false, "serve clients on other machines that do not use TLS")
 	flags.BoolVar(&config.Dev, "dev", false, "let in everyone: allow the well-known key, plain text and any bearer token, and open /-/api")
@@ -69,7 +76,6 @@ func newServe() *cobra.Command {
 	flags.StringSliceVar(&config.OIDCAudiences, "oidc-audience", nil, "take tokens for `AUDIENCE`; repeatable (default: Azure's)")
 	flags.IntVar(&config.MaxConnections, "max-connections", 0, fmt.Sprintf("take at most `N` connections (default %d)", listener.DefaultMaxConnections))
 	flags.IntVar(&config.MaxEntities, "max-entities", 0, fmt.Sprintf("allow at most `N` queues and topics (default %d)", actors.DefaultMaxEntities))
-	return cmd
 }
 
 // refuseEmpty catches a shell variable that was not set, which would otherwise mean the default.
@@ -108,38 +114,48 @@ func serve(ctx context.Context, config server.Config, out io.Writer) error {
 }
 
 func announce(out io.Writer, srv *server.Server, config server.Config) {
-	var addresses, queues []string
+	var addresses, queues, topics []string
 	for _, addr := range srv.Addrs() {
 		addresses = append(addresses, addr.String())
 	}
-	const shown = 20
-	all := srv.Namespace().Queues()
-	for _, q := range all[:min(len(all), shown)] {
+	for _, q := range srv.Namespace().Queues() {
 		if q.Config().RequiresSession {
 			queues = append(queues, q.Name()+" (sessions)")
 		} else {
 			queues = append(queues, q.Name())
 		}
 	}
-	if len(all) > shown {
-		queues = append(queues, fmt.Sprintf("and %d more", len(all)-shown))
-	} else if len(all) == 0 {
-		queues = []string{"none; add one with --queue NAME"}
+	for _, t := range srv.Namespace().Topics() {
+		topics = append(topics, t.Name())
 	}
-
 	data := "in memory, lost when the server stops"
 	if !config.Memory {
-		if data = config.DataDir; data == "" {
-			data = server.DefaultDataDir
-		}
+		data = cmp.Or(config.DataDir, server.DefaultDataDir)
 		if abs, err := filepath.Abs(data); err == nil {
 			data = abs
 		}
 	}
-	connection := srv.ConnectionString()
-	if config.RootKey != "" { // the operator knows it, and this output is often kept
-		connection = strings.Replace(connection, "SharedAccessKey="+config.RootKey, "SharedAccessKey=<your root key>", 1)
+
+	var text strings.Builder
+	line := func(label, value string) {
+		if value != "" {
+			fmt.Fprintf(&text, "  %-12s%s\n", label+":", value)
+		}
 	}
-	fmt.Fprintf(out, "Peeklock is ready.\n  Listening:  %s\n  Data:       %s\n  Queues:     %s\n\nConnection string:\n%s\n",
-		strings.Join(addresses, ", "), data, strings.Join(queues, ", "), connection)
+	line("Listening", strings.Join(addresses, ", "))
+	line("Data", data)
+	line("Queues", cmp.Or(firstFew(queues), "none; add one with --queue NAME"))
+	line("Topics", firstFew(topics))
+	if to, err := connstr.Parse(srv.ConnectionString()); err == nil && to.TLS && config.TLSCertFile == "" {
+		line("TLS", "clients must trust http://"+to.Host+"/-/ca.pem")
+	}
+	fmt.Fprintf(out, "Peeklock is ready.\n%s\nConnection string:\n%s\n", &text, srv.PrintableConnectionString())
+}
+
+func firstFew(names []string) string {
+	const shown = 20
+	if len(names) > shown {
+		return fmt.Sprintf("%s, and %d more", strings.Join(names[:shown], ", "), len(names)-shown)
+	}
+	return strings.Join(names, ", ")
 }

@@ -9,6 +9,10 @@ if (($# != 5)) || [ "$1" = "$(readlink /proc/self/ns/net)" ] || [ -n "$(ip -o li
 fi
 ip link set lo up
 
+# The tests were written for a real network. One of them requires that a megabyte
+# does not arrive within 20 ms, which over bare loopback it does.
+tc qdisc add dev lo root tbf rate 100mbit burst 128k latency 1s
+
 work=$2 package=$3 folder=$4 name=$5
 config=$(realpath "$(dirname "$0")/Config.json")
 out=$work/results/$package.$name

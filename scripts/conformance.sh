@@ -25,10 +25,12 @@ else
 	[ -n "${folders[$which]:-}" ] || die "no package \"$which\": give all, root, admin or internal"
 	packages=("$which")
 fi
-for tool in go unshare ip curl; do
+PATH=$PATH:/usr/sbin:/sbin
+for tool in go unshare ip tc curl; do
 	command -v $tool >/dev/null || die "$tool is not installed"
 done
 unshare -rn true || die "cannot make a network namespace, and the tests run nowhere else: allow unprivileged user namespaces"
+unshare -rn tc qdisc add dev lo root tbf rate 1mbit burst 128k latency 1s || die "cannot limit the loopback's rate: load the kernel module sch_tbf"
 
 work=$(mktemp -d)
 trap 'rm -rf "$work"' EXIT

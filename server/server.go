@@ -9,8 +9,7 @@ import (
 	"fmt"
 	"log/slog"
 	"net"
-	"strconv"
-	"strings"
+	"slices"
 	"sync"
 
 	"github.com/peeklock/peeklock/actors"
@@ -18,7 +17,6 @@ import (
 	"github.com/peeklock/peeklock/internal/admin"
 	"github.com/peeklock/peeklock/internal/api"
 	"github.com/peeklock/peeklock/internal/auth"
-	"github.com/peeklock/peeklock/internal/connstr"
 	"github.com/peeklock/peeklock/internal/listener"
 	"github.com/peeklock/peeklock/internal/manage"
 	"github.com/peeklock/peeklock/internal/rest"
@@ -33,7 +31,7 @@ type Server struct {
 	sockets   []net.Listener
 	store     *store.Store
 	namespace *actors.Namespace
-	rootKey   auth.Key
+	access    *access
 	local     bool // every listener is on loopback
 	config    Config
 	identity  *identity
@@ -62,6 +60,13 @@ func (s *Server) start(ctx context.Context, config Config) (err error) {
 	if s.identity, err = newIdentity(config, s.keepAuthority); err != nil {
 		return err
 	}
+	files, err := loadConfigFiles(config)
+	if err != nil {
+		return err
+	}
+	if s.access, err = newAccess(config, files.keys, files.issuer); err != nil {
+		return err
+	}
 	// The store comes before the ports: a second server on one folder usually has
 	// the same ports too, and moving those would not help it.
 	if s.store, err = openStore(config); err != nil {
@@ -76,11 +81,15 @@ func (s *Server) start(ctx context.Context, config Config) (err error) {
 		s.sockets = append(s.sockets, socket)
 		s.local = s.local && listener.IsLoopback(socket.Addr())
 	}
-	if s.rootKey, err = rootKey(config.RootKey, s.local || config.Dev, s.store); err != nil {
+	if err = s.access.settleRootKey(config.RootKey, s.local || config.Dev, s.store); err != nil {
 		return err
 	}
 	s.namespace, err = actors.Open(ctx, actors.Options{Store: s.store, Clock: config.Clock, Logger: config.Logger, MaxEntities: config.MaxEntities})
 	if err != nil {
+		return err
+	}
+	manager := manage.New(s.namespace)
+	if err := files.apply(ctx, manager, config.Logger); err != nil {
 		return err
 	}
 	if err := s.declare(ctx, config.Queues, config.Logger); err != nil {
@@ -89,14 +98,16 @@ func (s *Server) start(ctx context.Context, config Config) (err error) {
 	if config.Dev && !s.local {
 		config.Logger.Warn("development mode: everyone who can reach a listener can read, change and delete everything")
 	}
-	s.openDoors(manage.New(s.namespace), auth.NewKeyring(s.rootKey))
+	s.openDoors(manager, files.namespaceName)
 	return nil
 }
 
-func (s *Server) openDoors(manager *manage.Manager, keys *auth.Keyring) {
+func (s *Server) openDoors(manager *manage.Manager, namespaceName string) {
 	config, log := s.config, s.config.Logger
+	s.access.EntityKeys = manager.KeysFor
+	keys := auth.New(s.access.Options)
 	guard := api.Guard{MayUsePlainText: func(peer net.Addr) bool { return config.AllowPlaintext || config.Dev || listener.IsLoopback(peer) }}
-	if config.Dev || s.rootKey.Secret == connstr.WellKnownKey {
+	if config.Dev || slices.ContainsFunc(s.access.Keys, isWellKnown) {
 		guard.IsOwnName = s.identity.isOwnName
 	}
 	s.doors = listener.Serve(s.sockets, listener.Options{
@@ -104,7 +115,7 @@ func (s *Server) openDoors(manager *manage.Manager, keys *auth.Keyring) {
 		HTTP: guard.Protect(routes(
 			api.New(api.Options{Namespace: s.namespace, Keys: keys, Authority: s.identity.authority, Dev: config.Dev}),
 			rest.New(rest.Options{Manager: manager, Keys: keys, Logger: log}),
-			admin.New(admin.Options{Manager: manager, Keys: keys, Logger: log}),
+			admin.New(admin.Options{Manager: manager, Keys: keys, NamespaceName: namespaceName, Logger: log}),
 		)),
 		Certificate:     s.identity.certificate,
 		MayUsePlainText: guard.MayUsePlainText,
@@ -151,30 +162,6 @@ func (s *Server) Addrs() []net.Addr {
 		addrs[i] = socket.Addr()
 	}
 	return addrs
-}
-
-// ConnectionString returns what an SDK needs to reach the first listener with
-// every right. It contains the root key. It asks for TLS if the server refuses
-// plain text from some of those who can reach it.
-func (s *Server) ConnectionString() string {
-	return s.connectionString(!s.local && !s.config.AllowPlaintext && !s.config.Dev)
-}
-
-// TLSConnectionString is like [Server.ConnectionString], and always asks for TLS.
-func (s *Server) TLSConnectionString() string { return s.connectionString(true) }
-
-func (s *Server) connectionString(secure bool) string {
-	addr := s.sockets[0].Addr().(*net.TCPAddr)
-	host := addr.IP.String()
-	switch {
-	case secure && s.identity.certName != "":
-		host = s.identity.certName
-	case len(s.config.Hosts) > 0 && !addr.IP.IsLoopback():
-		host = strings.Trim(s.config.Hosts[0], "[]")
-	case addr.IP.IsUnspecified():
-		host = "localhost"
-	}
-	return connstr.Connection{Host: net.JoinHostPort(host, strconv.Itoa(addr.Port)), KeyName: s.rootKey.Name, Key: s.rootKey.Secret, TLS: secure}.String()
 }
 
 // Close tells clients that the server is going, stores what has been taken, and

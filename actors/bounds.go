@@ -55,6 +55,8 @@ func weigh(cmd command.Command) (items, content int) {
 		}
 	case *command.SendEach:
 		return weigh(&cmd.Send)
+	case *command.Replay:
+		return weigh(&command.Send{Envelopes: cmd.Envelopes})
 	case *command.Arrive:
 		items = len(cmd.Arrivals)
 		for i := range cmd.Arrivals {

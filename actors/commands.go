@@ -22,11 +22,11 @@ func (a *queueActor) run(now time.Time, r *request) {
 	}
 	switch cmd := r.cmd.(type) {
 	case *command.Receive:
-		a.join(now, &receiver{request: r, queue: q, who: cmd.Receiver, maxMessages: uint64(cmd.Max), maxBytes: maxStepBytes}, cmd.Wait)
+		a.join(now, &receiver{request: r, queue: q, who: cmd.Receiver, name: cmd.Who, maxMessages: uint64(cmd.Max), maxBytes: maxStepBytes}, cmd.Wait)
 	case *command.AcceptNextSession:
-		a.join(now, &receiver{request: r, queue: q, wantsSession: true, maxMessages: 1, maxBytes: 1}, cmd.Wait)
+		a.join(now, &receiver{request: r, queue: q, name: cmd.Who, wantsSession: true, maxMessages: 1, maxBytes: 1}, cmd.Wait)
 	case *command.Attach:
-		a.join(now, &receiver{request: r, queue: q, who: cmd.Receiver}, true)
+		a.join(now, &receiver{request: r, queue: q, who: cmd.Receiver, name: cmd.Who}, true)
 	case *command.Credit:
 		if stream := a.unanswered[cmd.Stream]; stream != nil && stream.stream() && stream.receiver != nil {
 			s.grant(stream.receiver, cmd)
@@ -58,6 +58,7 @@ func apply(now time.Time, host broker.Host, q *broker.Queue, cmd command.Command
 	case *command.CancelScheduled:
 		err = q.CancelScheduled(now, cmd.Numbers...)
 	case *command.ReceiveDeferred:
+		host.ServeAs(cmd.Who)
 		reply.Deliveries, err = q.ReceiveDeferred(now, cmd.Receiver, cmd.Numbers...)
 	case *command.PutBack:
 		host.PutBack(q, cmd.Deliveries)
@@ -77,6 +78,7 @@ func apply(now time.Time, host broker.Host, q *broker.Queue, cmd command.Command
 			reply.LockedUntil[i], err = q.RenewLock(now, cmd.Tokens[i], cmd.Duration)
 		}
 	case *command.AcceptSession:
+		host.ServeAs(cmd.Who)
 		reply.Session = new(broker.SessionLock)
 		*reply.Session, err = q.AcceptSession(now, cmd.Session)
 	case *command.RenewSessionLock:
@@ -106,6 +108,8 @@ func apply(now time.Time, host broker.Host, q *broker.Queue, cmd command.Command
 		reply.Receipts, err = host.Reserve(cmd.Count)
 	case *command.Arrive:
 		reply.Verdict = new(host.Arrive(now, cmd.Source, cmd.Arrivals))
+	case command.Operation:
+		err = operate(host, q, cmd, reply)
 	default:
 		reply.Rules, err = administer(host, q, cmd)
 	}

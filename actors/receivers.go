@@ -23,6 +23,7 @@ type receiver struct {
 	*request
 	queue        *broker.Queue
 	who          broker.Receiver
+	name         string // see command.Attach.Who
 	wantsSession bool
 
 	messages, maxMessages uint64 // what it has had, and may have
@@ -234,6 +235,7 @@ func (s *state) closeLine(l *line, why error) {
 // that a waiting call asked for. It returns an error if it gave nothing.
 func (s *state) feed(now time.Time, r *receiver) error {
 	q := r.queue
+	s.host.ServeAs(r.name)
 	if r.wantsSession {
 		lock, err := q.AcceptNextSession(now)
 		if err == nil {

@@ -34,10 +34,14 @@ func (e *entity) putChanges(sub journal.Sub, m *message, changes []byte) {
 }
 
 func (e *entity) contentOf(sub journal.Sub, m *message) (body, changes journal.Blob) {
-	if m.changed {
-		changes = e.journal.Get(journal.PropertiesOf(sub, int64(m.seq)), maxPropertiesSize/8)
+	return e.journal.Get(journal.BodyOf(int64(m.body)), int(m.size)), e.changesOf(sub, m)
+}
+
+func (e *entity) changesOf(sub journal.Sub, m *message) journal.Blob {
+	if !m.changed {
+		return journal.Blob{}
 	}
-	return e.journal.Get(journal.BodyOf(int64(m.body)), int(m.size)), changes
+	return e.journal.Get(journal.PropertiesOf(sub, int64(m.seq)), maxPropertiesSize/8)
 }
 
 // dropContent deletes a copy's changes, and the body if that was its last copy.

@@ -35,6 +35,7 @@ func (q *Queue) deadLetter(m *message, cause journal.Cause) {
 // bury dead-letters a message that is in no queue.
 func (f *family) bury(m *message, cause journal.Cause) {
 	m.cause = cause
+	f.noteBurial(m)
 	if target := f.config.ForwardDeadLetteredMessagesTo; target != "" {
 		f.ship(m, journal.ForwardedDeadLetter, target)
 	} else {

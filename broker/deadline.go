@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"time"
 
+	"github.com/peeklock/peeklock/internal/insight"
 	"github.com/peeklock/peeklock/internal/journal"
 	"github.com/peeklock/peeklock/internal/minheap"
 )
@@ -83,6 +84,12 @@ func (q *Queue) lockDue() instant {
 
 // act deals with one deadline, and reports whether there was any.
 func (e *entity) act() bool {
+	if len(e.chores) > 0 {
+		if !e.chores[0]() {
+			e.chores = deleteAt(e.chores, 0)
+		}
+		return true
+	}
 	if e.historyDue() <= e.now {
 		e.forgetOldest()
 		return true
@@ -116,10 +123,11 @@ func (q *Queue) actOnEarliest(limit instant) bool {
 	case min(lockDue, sessionDue) > limit:
 		return q.forwardOne() || q.retireIfIdle(limit)
 	case lockDue <= sessionDue:
+		q.noteLoss(q.expiries.Min(), lockDue, insight.LockExpired)
 		m := q.unlock(q.expiries.Min())
 		q.fail(&m, lockDue, 0)
 	default:
-		q.endSession(q.sessions.expiries.Min(), func(m *message) { q.fail(m, sessionDue, 0) })
+		q.failSession(q.sessions.expiries.Min(), sessionDue, insight.LockExpired)
 	}
 	return true
 }
@@ -156,7 +164,7 @@ func (q *Queue) expire(m *message) {
 			*m = q.mustGet(seq)
 		}
 	}
-	if q.config.DeadLetterOnExpiration {
+	if q.counters.Expired++; q.config.DeadLetterOnExpiration {
 		q.deadLetter(m, journal.Expired)
 	} else {
 		q.discard(m)

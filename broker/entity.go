@@ -5,6 +5,7 @@ import (
 	"math"
 	"math/rand/v2"
 
+	"github.com/peeklock/peeklock/internal/insight"
 	"github.com/peeklock/peeklock/internal/journal"
 	"github.com/peeklock/peeklock/internal/minheap"
 )
@@ -28,6 +29,9 @@ type entity struct {
 	reservations reservations
 	outbox       outbox
 
+	chores []func() (more bool) // an operator's, which go ahead of every deadline
+	caller string               // who is being served, for the locks that they take
+
 	hosted  bool
 	notices []notice
 	idle    bool // it has been for too long, and its host is to delete it
@@ -46,6 +50,9 @@ type family struct {
 	lastSeq   journal.Counter
 	transfers int
 	lastUsed  instant
+
+	counters  insight.Counters
+	timelines timelines
 
 	subscription
 }

@@ -91,6 +91,9 @@ func (h Host) CheckReceiver(q *Queue, r Receiver) error {
 	return err
 }
 
+// ServeAs says who takes the locks that follow, for an operator to see.
+func (h Host) ServeAs(who string) { h.e.caller = who }
+
 // Ready returns how many of a queue's messages wait for a receiver.
 func (h Host) Ready(q *Queue) int { return q.counts.Active }
 
@@ -105,7 +108,7 @@ func (h Host) Listen(q *Queue, delta int) {
 func (h Host) TakeBack(q *Queue, session *SessionLock, deliveries []Delivery) bool {
 	if session != nil {
 		if l, err := q.sessionLock(session.Token); err == nil { // or else it has freed itself
-			q.endSession(l, q.release)
+			q.releaseSession(l)
 		}
 		return true
 	}

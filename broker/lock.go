@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"time"
 
+	"github.com/peeklock/peeklock/internal/insight"
 	"github.com/peeklock/peeklock/internal/journal"
 	"github.com/peeklock/peeklock/internal/minheap"
 )
@@ -22,6 +23,10 @@ type lock struct {
 	until        instant      // zero under a holder, whose time counts
 	holder       *sessionLock // nil unless received under a session lock
 	changes      journal.Blob // the changed properties that went out with it
+
+	who   string
+	since instant
+	noted bool // the message's timeline has it
 }
 
 func (l *lock) Less(o *lock) bool { return l.until < o.until || l.until == o.until && l.seq < o.seq }
@@ -48,7 +53,7 @@ func (e *entity) newToken(session bool) (t LockToken) {
 }
 
 func (q *Queue) lock(m *message, holder *sessionLock) *lock {
-	l := &lock{token: q.newToken(holder != nil), seq: m.seq, holder: holder}
+	l := &lock{token: q.newToken(holder != nil), seq: m.seq, holder: holder, who: q.caller, since: q.now}
 	if q.locks == nil {
 		q.locks = map[LockToken]*lock{}
 	}
@@ -113,6 +118,7 @@ func (q *Queue) RenewLock(now time.Time, token LockToken, d time.Duration) (time
 	l.until = until
 	q.wakeBy(until)
 	q.expiries.Push(l)
+	q.noteLock(l, q.now, insight.WasRenewed)
 	return until.time(), nil
 }
 

@@ -62,6 +62,7 @@ func (q *Queue) forwardOne() bool {
 	seq, _ := q.line.first()
 	m := q.mustGet(seq)
 	q.leave(&m)
+	q.counters.Forwarded++
 	q.ship(&m, journal.Forwarded, q.config.ForwardTo)
 	return true
 }
@@ -94,6 +95,7 @@ func (f *family) ship(m *message, kind journal.TransferKind, target string) *tra
 		Number: f.journal.Next(&f.outbox.last), Kind: kind, Target: strings.ToLower(target), Source: f.path,
 		Header: m.header(journal.Place{Sub: f.sub}),
 	}
+	f.timelines.forget(m.seq)
 	f.journal.DeleteHeader(f.sub, int64(m.seq))
 	f.journal.PutTransfer(&record)
 	return f.queueTransfer(&record)
@@ -127,7 +129,7 @@ func (e *entity) nextShipment() *shipment.Shipment {
 	s := &shipment.Shipment{Target: r.target}
 	for i, size := 0, 0; i < min(len(r.waiting), maxShipmentCount) && size < maxShipmentSize; i++ {
 		t := &r.waiting[i]
-		p := shipment.Parcel{Number: t.number, Size: int(t.size), SequenceNumber: int64(t.body), Reserved: t.reserved}
+		p := shipment.Parcel{Number: t.number, Size: int(t.size), SequenceNumber: int64(t.body), Reserved: t.reserved, Source: t.source}
 		p.Body, p.Changes = e.contentOf(t.sub, &t.message)
 		if t.kind == journal.ForwardedDeadLetter {
 			p.Explanation, p.DeadLetterSource = explanation(t.cause, t.failures), t.source
@@ -173,6 +175,7 @@ func (f *family) takeBack(t *transfer, cause journal.Cause) {
 	}
 	if t.kind != journal.ForwardedDeadLetter { // which keeps the reason that it has
 		t.cause = cause
+		f.noteBurial(&t.message)
 	}
 	to.lodge(&t.message)
 }

@@ -98,9 +98,13 @@ type Stats struct {
 // Stats returns the same figures for a queue and for its dead-letter queue.
 func (q *Queue) Stats(now time.Time) Stats {
 	q.Tick(now)
+	return q.stats()
+}
+
+func (f *family) stats() Stats {
 	return Stats{
-		Counts: q.main.counts, DeadLetters: q.dead.counts,
-		Transfers: q.transfers, TransferDeadLetters: q.transferDead.counts, SizeInBytes: q.size,
+		Counts: f.main.counts, DeadLetters: f.dead.counts,
+		Transfers: f.transfers, TransferDeadLetters: f.transferDead.counts, SizeInBytes: f.size,
 	}
 }
 
@@ -175,6 +179,7 @@ func (q *Queue) store(m *message) {
 // discard removes a message for good.
 func (q *Queue) discard(m *message) {
 	q.leave(m)
+	q.timelines.forget(m.seq)
 	q.journal.DeleteHeader(q.sub, int64(m.seq))
 	q.dropContent(q.sub, m)
 }

@@ -94,7 +94,11 @@ func (q *Queue) next(holder *sessionLock) (SequenceNumber, bool) {
 
 func (q *Queue) handOut(m *message, mode ReceiveMode, holder *sessionLock) Delivery {
 	d := q.describe(m, true)
+	if !q.holdsDeadLetters() {
+		q.counters.Delivered++
+	}
 	if mode == ReceiveAndDelete {
+		q.noteCompletion(m)
 		q.discard(m)
 		return d
 	}
@@ -107,7 +111,7 @@ func (q *Queue) handOut(m *message, mode ReceiveMode, holder *sessionLock) Deliv
 // putBack undoes a receive-and-delete, from the content that went out with it.
 func (q *Queue) putBack(d *Delivery) {
 	m := message{d.SequenceNumber, row{
-		body: d.SequenceNumber, size: uint32(d.Size), enqueued: instantOf(d.EnqueuedTime), expires: never, failures: d.failures, cause: d.cause,
+		size: uint32(d.Size), enqueued: instantOf(d.EnqueuedTime), expires: never, failures: d.failures, cause: d.cause,
 	}}
 	if !d.ExpiresAt.IsZero() {
 		m.expires = instantOf(d.ExpiresAt)
@@ -115,16 +119,21 @@ func (q *Queue) putBack(d *Delivery) {
 	if d.State == StateDeferred {
 		m.standing = deferred
 	}
-	if q.family != q.root { // other copies may still have the old body, or may not
+	q.adopt(&m, d.session, d.body.Bytes(), d.changes.Bytes())
+}
+
+// adopt stores a message that is for this queue alone, with a body of its own.
+func (q *Queue) adopt(m *message, session SessionID, body, changes []byte) {
+	if m.body = m.seq; q.family != q.root { // other copies may still have the old body, or may not
 		m.body = q.root.nextSequenceNumber()
 	}
 	if q.sessions != nil {
-		m.session = q.sessions.named(d.session).number
+		m.session = q.sessions.named(session).number
 	}
-	q.putBody(&m, d.body.Bytes(), 1)
-	q.putChanges(q.sub, &m, d.changes.Bytes())
-	q.enter(&m)
-	q.store(&m)
+	q.putBody(m, body, 1)
+	q.putChanges(q.sub, m, changes)
+	q.enter(m)
+	q.store(m)
 }
 
 // ReceiveDeferred hands out deferred messages by number, all or none.
@@ -134,7 +143,7 @@ func (q *Queue) ReceiveDeferred(now time.Time, r Receiver, numbers ...SequenceNu
 	if err != nil {
 		return nil, err
 	}
-	found, err := q.lookUp(numbers, deferred, "unlocked deferred message")
+	found, err := q.lookUp(numbers, deferred.is, "unlocked deferred message")
 	if err != nil {
 		return nil, err
 	}
@@ -160,6 +169,13 @@ func (q *Queue) ReceiveDeferred(now time.Time, r Receiver, numbers ...SequenceNu
 
 // describe returns what a receiver or a peeker is told of a message.
 func (q *Queue) describe(m *message, delivering bool) Delivery {
+	d := q.outline(m, delivering)
+	d.body, d.changes = q.contentOf(q.sub, m)
+	return d
+}
+
+// outline is describe without the content.
+func (q *Queue) outline(m *message, delivering bool) Delivery {
 	d := Delivery{
 		DeliveryInfo: DeliveryInfo{
 			SequenceNumber: m.seq, DeliveryCount: int(m.failures), Size: int(m.size),
@@ -168,7 +184,6 @@ func (q *Queue) describe(m *message, delivering bool) Delivery {
 		failures: m.failures,
 		cause:    m.cause,
 	}
-	d.body, d.changes = q.contentOf(q.sub, m)
 	if s := q.sessionOf(m); s != nil {
 		d.session = s.id
 	}

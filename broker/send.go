@@ -47,6 +47,7 @@ func (q *Queue) take(envelopes []payload.Envelope) []Receipt {
 		id, detect := q.idOf(e)
 		if original, seen := q.history.find(id); detect && seen {
 			receipts[i] = Receipt{SequenceNumber: original, Duplicate: true}
+			q.counters.Duplicates++
 			continue
 		}
 		receipts[i].SequenceNumber = q.accept(e)
@@ -58,6 +59,7 @@ func (q *Queue) take(envelopes []payload.Envelope) []Receipt {
 }
 
 func (q *Queue) accept(e *payload.Envelope) SequenceNumber {
+	q.counters.Arrived++
 	m := q.newMessage(e)
 	m.limitLife(q.config.DefaultTimeToLive)
 	if q.isTopic() && m.standing != scheduled && q.canFanOut() {
@@ -196,15 +198,15 @@ func inBatch(i, n int, err error) error {
 // has come has a new number by now, so its old one gives [ErrMessageNotFound].
 func (q *Queue) CancelScheduled(now time.Time, numbers ...SequenceNumber) error {
 	q.Tick(now)
-	found, err := q.lookUp(numbers, scheduled, "scheduled message")
+	found, err := q.lookUp(numbers, scheduled.is, "scheduled message")
 	for i := range found {
 		q.discard(&found[i])
 	}
 	return err
 }
 
-// lookUp returns the messages with the given numbers, each once, if all have the standing.
-func (q *Queue) lookUp(numbers []SequenceNumber, want standing, what string) ([]message, error) {
+// lookUp returns the messages with the given numbers, each once, if all have a wanted standing.
+func (q *Queue) lookUp(numbers []SequenceNumber, want func(standing) bool, what string) ([]message, error) {
 	if len(numbers) > maxBatchCount {
 		return nil, invalid("SequenceNumbers", "%d are over the limit of %d: ask for fewer at a time", len(numbers), maxBatchCount)
 	}
@@ -212,7 +214,7 @@ func (q *Queue) lookUp(numbers []SequenceNumber, want standing, what string) ([]
 	seen := make(map[SequenceNumber]bool, len(numbers))
 	for _, seq := range numbers {
 		m, ok := q.messages.get(seq)
-		if !ok || m.standing != want {
+		if !ok || !want(m.standing) {
 			return nil, fmt.Errorf("%w: no %s has sequence number %d", ErrMessageNotFound, what, seq)
 		}
 		if !seen[seq] {

@@ -76,6 +76,13 @@ func (s *seqSet) from(seq SequenceNumber) (SequenceNumber, bool) {
 	return 0, false
 }
 
+func (s *seqSet) len() (n int) {
+	for _, run := range s.runs {
+		n += len(run)
+	}
+	return n
+}
+
 func (s *seqSet) empty() bool { return len(s.runs) == 0 || len(s.runs[0]) == 0 }
 
 // deleteAt removes s[i] by moving the shorter side, so that taking from the

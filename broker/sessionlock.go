@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"time"
 
+	"github.com/peeklock/peeklock/internal/insight"
 	"github.com/peeklock/peeklock/internal/minheap"
 )
 
@@ -25,6 +26,7 @@ type sessionLock struct {
 	token   LockToken
 	until   instant
 	session *session
+	who     string
 	locks   minheap.Heap[*lock] // its unsettled deliveries
 	stirred bool                // it is in entity.notices
 }
@@ -75,7 +77,7 @@ func (q *Queue) checkSessions() error {
 }
 
 func (q *Queue) lockSession(s *session) SessionLock {
-	l := &sessionLock{token: q.newToken(true), until: q.now.add(q.config.LockDuration), session: s}
+	l := &sessionLock{token: q.newToken(true), until: q.now.add(q.config.LockDuration), session: s, who: q.caller}
 	s.holder, q.sessions.locks[l.token] = l, l
 	q.sessions.expiries.Push(l)
 	q.wakeBy(l.until)
@@ -122,7 +124,7 @@ func (q *Queue) CloseSession(now time.Time, token LockToken) error {
 	q.Tick(now)
 	l, err := q.sessionLock(token)
 	if err == nil {
-		q.endSession(l, q.release)
+		q.releaseSession(l)
 	}
 	return err
 }
@@ -133,15 +135,25 @@ func (q *Queue) AbandonSession(now time.Time, token LockToken) error {
 	q.Tick(now)
 	l, err := q.sessionLock(token)
 	if err == nil {
-		q.endSession(l, func(m *message) { q.fail(m, q.now, 0) })
+		q.failSession(l, q.now, insight.HolderVanished)
 	}
 	return err
 }
 
-func (q *Queue) endSession(l *sessionLock, giveBack func(*message)) {
+func (q *Queue) releaseSession(holder *sessionLock) {
+	q.endSession(holder, func(l *lock) { q.release(new(q.unlock(l))) })
+}
+
+func (q *Queue) failSession(holder *sessionLock, at instant, how insight.EventKind) {
+	q.endSession(holder, func(l *lock) {
+		q.noteLoss(l, at, how)
+		q.fail(new(q.unlock(l)), at, 0)
+	})
+}
+
+func (q *Queue) endSession(l *sessionLock, giveBack func(*lock)) {
 	for l.locks.Len() > 0 {
-		m := q.unlock(l.locks.Min())
-		giveBack(&m)
+		giveBack(l.locks.Min())
 	}
 	q.stirSession(l)
 	q.use()

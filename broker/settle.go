@@ -105,6 +105,7 @@ func (p *plannedSettlement) carryOut() {
 	q := p.queue
 	m := q.unlock(p.lock)
 	q.putChanges(q.sub, &m, p.changes)
+	q.noteSettlement(p, &m)
 	switch p.Outcome {
 	case Complete:
 		q.discard(&m)
@@ -137,7 +138,9 @@ func (s *Settlement) changes(l *lock) ([]byte, error) {
 
 // fail gives back an unlocked message whose delivery ended badly at the given time.
 func (q *Queue) fail(m *message, at instant, delay time.Duration) {
-	q.countFailure(m)
+	if q.countFailure(m); !q.holdsDeadLetters() {
+		q.counters.Retried++
+	}
 	switch {
 	case !q.holdsDeadLetters() && int(m.failures) >= q.config.MaxDeliveryCount && m.expires > at:
 		q.deadLetter(m, journal.DeliveryLimit)

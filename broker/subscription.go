@@ -73,18 +73,24 @@ func (f *family) update(settings journal.Subscription, profile *journal.Profile)
 	if err := f.reconfigure(QueueConfig(settings.Settings)); err != nil {
 		return err
 	}
-	created := f.profile.Created
+	old := f.profile
 	if profile != nil {
 		f.profile = *profile
 	}
-	f.profile.Created, f.profile.Updated = created, int64(f.now)
+	f.profile.Created, f.profile.Updated, f.profile.Notes = old.Created, int64(f.now), old.Notes
+	if f != f.root {
+		f.ignoreFilterErrors, f.topic.router = settings.IgnoreFilterErrors, nil
+	}
+	f.describeAnew()
+	return nil
+}
+
+func (f *family) describeAnew() {
 	if f == f.root {
 		f.journal.PutEntity(f.entityRecord())
-		return nil
+	} else {
+		f.journal.PutSubscription(f.record())
 	}
-	f.ignoreFilterErrors, f.topic.router = settings.IgnoreFilterErrors, nil
-	f.journal.PutSubscription(f.record())
-	return nil
 }
 
 func (e *entity) entityRecord() journal.Entity {

@@ -72,6 +72,8 @@ const (
 	locked standing = 1 << 2 // with active or deferred
 )
 
+func (s standing) is(other standing) bool { return s == other }
+
 // table holds a queue's messages by sequence number, and finds the one that is
 // due first. It keeps neighbouring numbers in pages, and a heap of pages
 // instead of messages, so that a deadline costs a message no extra memory.

@@ -99,6 +99,7 @@ func (e *entity) fanOut(original *message, envelope *payload.Envelope) int {
 
 func (f *family) takeCopy(original *message, e *payload.Envelope, c filter.Copy) {
 	m := message{f.nextSequenceNumber(), row{body: original.body, size: original.size, enqueued: original.enqueued, expires: original.expires}}
+	f.counters.Arrived++
 	session, hasSession := e.SessionID, e.HasSession
 	var changes []byte
 	if edit := c.Edit; edit != nil {

@@ -82,7 +82,7 @@ func (t *transaction) Check() error {
 	if err := checkTransactionSize(count); err != nil {
 		return err
 	}
-	if _, err := q.lookUp(t.cancels, scheduled, "scheduled message"); err != nil {
+	if _, err := q.lookUp(t.cancels, scheduled.is, "scheduled message"); err != nil {
 		return err
 	}
 	if err := cmp.Or(q.checkVia(viaSize), q.checkRoom(-t.freed(), 0)); err != nil || len(t.sends) == 0 {
@@ -110,7 +110,7 @@ func (t *transaction) Commit() ([]Receipt, error) {
 		return nil, err
 	}
 	q := t.queue
-	canceled, _ := q.lookUp(t.cancels, scheduled, "")
+	canceled, _ := q.lookUp(t.cancels, scheduled.is, "")
 	for i := range canceled {
 		q.discard(&canceled[i])
 	}

@@ -50,6 +50,7 @@ type Receive struct {
 	Receiver broker.Receiver
 	Max      int
 	Wait     bool
+	Who      string // see [Attach]
 }
 
 // ReceiveDeferred asks for deferred messages, all or none. The reply has Deliveries.
@@ -57,6 +58,7 @@ type ReceiveDeferred struct {
 	is
 	Receiver broker.Receiver
 	Numbers  []broker.SequenceNumber
+	Who      string // see [Attach]
 }
 
 // Attach starts a stream: a receiver that is pushed messages while it has
@@ -69,6 +71,7 @@ type ReceiveDeferred struct {
 type Attach struct {
 	is
 	Receiver broker.Receiver
+	Who      string // how an operator is shown the holder of its locks; empty for this process
 }
 
 // Credit lets a stream have messages until, counted from its start, it has had
@@ -124,6 +127,7 @@ type RenewLock struct {
 type AcceptSession struct {
 	is
 	Session broker.SessionID
+	Who     string // see [Attach]
 }
 
 // AcceptNextSession locks a session that has a message ready. The reply has
@@ -131,6 +135,7 @@ type AcceptSession struct {
 type AcceptNextSession struct {
 	is
 	Wait bool
+	Who  string // see [Attach]
 }
 
 // RenewSessionLock renews a session lock. The reply has one LockedUntil.
@@ -234,6 +239,7 @@ type Reply struct {
 	Sessions    []broker.SessionID
 	Rules       []broker.Rule
 	Verdict     *shipment.Verdict
+	Findings    *Findings
 }
 
 // ErrOf returns the error of one item of a [Settle] or a [SendEach].

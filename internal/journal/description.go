@@ -54,6 +54,17 @@ type Profile struct {
 	UserMetadata string      `json:"userMetadata,omitempty"`
 	Keys         []AccessKey `json:"keys,omitempty"` // never changed in place
 	Hints        Hints       `json:"hints,omitzero"`
+	Notes        []Note      `json:"notes,omitempty"` // never changed in place; an update keeps them
+}
+
+// Note is what an operator says of the dead letters that have one reason.
+type Note struct {
+	Reason string `json:"reason"`
+	Owner  string `json:"owner,omitempty"`
+	Replay string `json:"replay,omitempty"` // "safe", "unsafe", or empty if nobody has said
+	Text   string `json:"text,omitempty"`
+	By     string `json:"by,omitempty"`
+	At     int64  `json:"at"`
 }
 
 // AccessKey is an authorization rule of one queue or topic.

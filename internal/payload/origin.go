@@ -16,6 +16,7 @@ type Origin struct {
 	Hops             uint32
 	SequenceNumber   int64  // in the entity that it was first sent to
 	DeadLetterSource string // the path of the last queue that dead-lettered it
+	From             string // the path of the last queue that passed it on; may be missing
 }
 
 // OriginOf reads a message's origin.
@@ -25,7 +26,7 @@ func OriginOf(sections codec.Sections) Origin {
 		return Origin{}
 	}
 	fields := r.List()
-	return Origin{Hops: uint32(fields.Uint(math.MaxInt32)), SequenceNumber: fields.Int(), DeadLetterSource: fields.Text()}
+	return Origin{Hops: uint32(fields.Uint(math.MaxInt32)), SequenceNumber: fields.Int(), DeadLetterSource: fields.Text(), From: fields.Text()}
 }
 
 // WithOrigin encodes a whole message whose origin is replaced.
@@ -39,6 +40,7 @@ func WithOrigin(s codec.Sections, origin Origin) []byte {
 	}
 	b, list := codec.BeginList(codec.AppendSymbol(b, OriginKey))
 	b = codec.AppendString(codec.AppendLong(codec.AppendUint(b, origin.Hops), origin.SequenceNumber), origin.DeadLetterSource)
-	annotations := codec.EndMap(codec.EndList(b, list, 3), start, count)
+	b = codec.AppendString(b, origin.From)
+	annotations := codec.EndMap(codec.EndList(b, list, 4), start, count)
 	return slices.Concat(s.Header, s.DeliveryAnnotations, annotations, s.Properties, s.ApplicationProperties, s.Body, s.Footer)
 }

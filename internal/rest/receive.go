@@ -84,7 +84,7 @@ func (c *call) take(mode broker.ReceiveMode, wait time.Duration) (*broker.Delive
 		ctx, cancel = until(ctx, end)
 		defer cancel()
 	}
-	reply, err := c.plumbing.Take(ctx, c.queue, "receive", &command.Receive{Receiver: broker.Receiver{Mode: mode}, Max: 1, Wait: wait > 0})
+	reply, err := c.plumbing.Take(ctx, c.queue, "receive", &command.Receive{Receiver: broker.Receiver{Mode: mode}, Max: 1, Wait: wait > 0, Who: c.r.RemoteAddr + ", over HTTP"})
 	if errors.Is(err, broker.ErrNoMessage) || errors.Is(err, context.Canceled) {
 		return nil, nil
 	} else if err != nil {

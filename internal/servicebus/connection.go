@@ -1,6 +1,7 @@
 package servicebus
 
 import (
+	"fmt"
 	"log/slog"
 	"runtime/debug"
 	"sync"
@@ -25,6 +26,7 @@ const maxPosted = 1024
 type connection struct {
 	*Front
 	engine *amqp.Conn
+	client string // its address
 	log    *slog.Logger
 
 	access       access
@@ -48,9 +50,9 @@ type connection struct {
 	cbsSender   *amqp.Link                     // nil unless one is attached
 }
 
-func newConnection(f *Front, engine *amqp.Conn, log *slog.Logger) *connection {
+func newConnection(f *Front, engine *amqp.Conn, client string) *connection {
 	return &connection{
-		Front: f, engine: engine, log: log,
+		Front: f, engine: engine, client: client, log: f.log.With("client", client),
 		caughtUp:     make(chan struct{}, 1),
 		requestRoom:  semaphore.NewWeighted(requestRoom),
 		replyRoom:    semaphore.NewWeighted(replyRoom),
@@ -59,6 +61,9 @@ func newConnection(f *Front, engine *amqp.Conn, log *slog.Logger) *connection {
 		transactions: transactions{clock: f.namespace.Clock(), open: map[string]*transaction{}},
 	}
 }
+
+// who names the holder of a link's locks to an operator.
+func (c *connection) who(link string) string { return fmt.Sprintf("%s, link %.100s", c.client, link) }
 
 // Attach implements amqp.Handler.
 func (c *connection) Attach(l *amqp.Link) {

@@ -63,7 +63,7 @@ var engineConfig = amqp.Config{
 // returns once the queues have been given back all that the connection held.
 // When ctx ends the client is told so, and has two seconds to hang up.
 func (f *Front) ServeConn(ctx context.Context, socket net.Conn) {
-	c := newConnection(f, amqp.NewConn(socket, engineConfig), f.log.With("client", socket.RemoteAddr().String()))
+	c := newConnection(f, amqp.NewConn(socket, engineConfig), socket.RemoteAddr().String())
 	stop := context.AfterFunc(ctx, func() {
 		c.dismissed.Store(true)
 		c.engine.Close(amqp.Errorf(amqp.ConnectionForced, "The server is shutting down. Connect again later."))

@@ -66,9 +66,10 @@ func milliseconds(properties codec.Map, name string, otherwise time.Duration) ti
 
 // acceptSession has a goroutine of its own, so that its wait holds up no other link.
 func (r *receiver) acceptSession(ctx context.Context, wanted *sessionRequest) {
-	var cmd command.Command = &command.AcceptNextSession{Wait: wanted.wait > 0}
+	who := r.conn.who(r.link.Request.Name)
+	var cmd command.Command = &command.AcceptNextSession{Wait: wanted.wait > 0, Who: who}
 	if wanted.id != nil {
-		cmd = &command.AcceptSession{Session: *wanted.id}
+		cmd = &command.AcceptSession{Session: *wanted.id, Who: who}
 	} else if wanted.wait > 0 {
 		var cancel context.CancelFunc
 		ctx, cancel = context.WithTimeout(ctx, wanted.wait)

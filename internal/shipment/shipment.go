@@ -23,6 +23,7 @@ type Parcel struct {
 
 	Size             int
 	SequenceNumber   int64
+	Source           string        // the path of the queue that it leaves
 	DeadLetterSource string        // empty unless it is a dead letter
 	TimeToLive       time.Duration // zero for the message's own
 	ScheduledAt      time.Time
@@ -56,7 +57,7 @@ func (s *Shipment) Unpack() ([]Arrival, error) {
 		if origin.Hops++; origin.SequenceNumber == 0 {
 			origin.SequenceNumber = p.SequenceNumber
 		}
-		if p.DeadLetterSource != "" {
+		if origin.From = p.Source; p.DeadLetterSource != "" {
 			origin.DeadLetterSource = p.DeadLetterSource
 		}
 		e, err := payload.Parse(payload.WithOrigin(sections, origin))

@@ -1,6 +1,11 @@
 package storage
 
-import "sync"
+import (
+	"sync"
+
+	"github.com/peeklock/peeklock/clockx"
+	"github.com/peeklock/peeklock/internal/insight"
+)
 
 // Committer takes groups of changes from any number of goroutines and commits
 // together all that arrived during the previous commit. A lone change goes at
@@ -19,6 +24,7 @@ type Committer struct {
 	mu      sync.Mutex
 	waiting []group
 	closed  bool
+	times   insight.Histogram
 
 	wake    chan struct{}
 	stopped chan struct{}
@@ -83,6 +89,13 @@ func (c *Committer) Commit(ops ...Op) error {
 	return <-result
 }
 
+// Times returns how long its commits took, each with its sync.
+func (c *Committer) Times() insight.Histogram {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	return c.times
+}
+
 // Close returns once everything submitted has been answered.
 func (c *Committer) Close() {
 	c.mu.Lock()
@@ -131,7 +144,12 @@ func (c *Committer) commitSome(groups []group) int {
 		batch = append(batch, ops)
 	}
 	n := len(batch)
+	start := clockx.Real().Now()
 	err := c.store.Commit(append(batch, []Op{c.stamp()})...)
+	took := clockx.Real().Now().Sub(start)
+	c.mu.Lock()
+	c.times.Add(took)
+	c.mu.Unlock()
 	for _, g := range groups[:n] {
 		g.done(err)
 	}

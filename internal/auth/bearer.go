@@ -92,12 +92,9 @@ func (r roles) rightsOn(path string) (all Rights) {
 
 // isPartOf tells an entity's own paths from other entities whose names start with its name.
 func (r roles) isPartOf(path, scope string) bool {
-	if !within(path, scope) {
-		return false
-	}
-	if path == scope || strings.HasPrefix(path, scope+"/$") || strings.HasPrefix(path, scope+"/subscriptions/") || strings.Contains(scope, "/subscriptions/") {
-		return true
+	if path == scope || !within(path, scope) {
+		return path == scope
 	}
 	owner, _ := r.ring.options.EntityKeys(path)
-	return owner == scope
+	return owner == scope || strings.HasPrefix(scope, owner+"/subscriptions/") || strings.HasPrefix(path, scope+"/$")
 }

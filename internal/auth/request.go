@@ -34,6 +34,9 @@ func (k *Keyring) CheckRequest(r *http.Request, path string, right Rights, now t
 	if path = normal(path); within(normal(r.URL.Path), grant.Path) && k.isRouteOf(path, grant.Path) {
 		onPath.Path = path
 	}
+	if grant.limit != nil && r.Method != http.MethodGet && k.isListOfTopic(path) {
+		path = "" // it would create a queue of that name, which the topic's key must not
+	}
 	if !onPath.Allows(path, right, now) {
 		return Grant{}, ErrMissingRight
 	}
@@ -49,4 +52,13 @@ func (k *Keyring) isRouteOf(path, audience string) bool {
 	}
 	scope, _ := k.options.EntityKeys(audience)
 	return within(audience, path+"/messages") && len(scope) <= len(path) // or else it names another entity
+}
+
+func (k *Keyring) isListOfTopic(path string) bool {
+	topic, ok := strings.CutSuffix(path, "/subscriptions")
+	if !ok {
+		return false
+	}
+	owner, _ := k.options.EntityKeys(path)
+	return owner == topic
 }

@@ -27,23 +27,27 @@ func (m *Manager) KeysFor(path string) (scope string, keys []auth.Key) {
 	return strings.ToLower(owner.Name()), keys
 }
 
+// ownerOf returns nil if there is no owner, or more than one: "t/subscriptions"
+// may be a queue's name and also the list of a topic's subscriptions.
 func (m *Manager) ownerOf(path string) *actors.Queue {
-	if topic, err := m.Namespace().Topic(path); err == nil {
-		return actors.QueueOf(topic)
-	}
+	var owners []*actors.Queue
 	if queue, err := m.Namespace().Queue(path); err == nil {
-		return queue
+		owners = append(owners, queue)
 	}
-	// No name has the infix inside it, but a topic's may end in "/subscriptions".
-	name, rest, ok := strings.Cut(path+"/", subscriptionsInfix)
-	if !ok {
+	names := []string{path}
+	// No name has the infix inside it, but one may end in "/subscriptions".
+	if name, rest, ok := strings.Cut(path+"/", subscriptionsInfix); ok {
+		if names = append(names, name); strings.HasPrefix("/"+rest, subscriptionsInfix) {
+			names = append(names, name+strings.TrimSuffix(subscriptionsInfix, "/"))
+		}
+	}
+	for _, name := range names {
+		if topic, err := m.Namespace().Topic(name); err == nil {
+			owners = append(owners, actors.QueueOf(topic))
+		}
+	}
+	if len(owners) != 1 {
 		return nil
 	}
-	if below, ok := strings.CutPrefix("/"+rest, subscriptionsInfix); ok && below != "" {
-		name += strings.TrimSuffix(subscriptionsInfix, "/")
-	}
-	if topic, err := m.Namespace().Topic(name); err == nil {
-		return actors.QueueOf(topic)
-	}
-	return nil
+	return owners[0]
 }

@@ -10,6 +10,7 @@ import (
 	"github.com/peeklock/peeklock/internal/amqp"
 	"github.com/peeklock/peeklock/internal/amqp/codec"
 	"github.com/peeklock/peeklock/internal/auth"
+	"github.com/peeklock/peeklock/internal/manage"
 )
 
 func TestAnonymousMechanismsGrantNothingUntilATokenIsPut(t *testing.T) {
@@ -123,6 +124,50 @@ func TestLinksEndWithTheirTokenUnlessItIsRenewed(t *testing.T) {
 		w.wantError(c.detached(), amqp.UnauthorizedAccess, "expired")
 		w.equal(now().Sub(start), 50*time.Second)
 		w.wantError(c.refusal(to("q")), amqp.UnauthorizedAccess, "")
+	})
+}
+
+func TestLinksEndWithTheirEntitysKey(t *testing.T) {
+	inWorld(t, func(w *world) {
+		manager := manage.New(w.ns)
+		w.front.keys = auth.New(auth.Options{Keys: []auth.Key{rootKey}, EntityKeys: manager.KeysFor})
+		setKey := func(primary, secondary string) {
+			e, err := manager.Find("q")
+			w.check(err)
+			_, err = manager.Update(w.ctx, e, manage.Spec{Keys: []manage.Key{{Name: "own", Primary: primary, Secondary: secondary, Rights: auth.Send}}})
+			w.check(err)
+		}
+		setKey("first", "second")
+		w.equal(w.dial().SASL("PLAIN", []byte("\x00own\x00first")), uint8(amqp.SASLDenied))
+		c := w.stranger()
+		cbs := c.rpc("$cbs")
+		for _, secret := range []string{"first", "second"} {
+			w.equal(cbs.put("q", token(auth.Key{Name: "own", Secret: secret}, "q", time.Hour)), int32(202))
+		}
+		c.attach(to("q/$management")) // unlike a sender, it outlives an update
+
+		setKey("third", "second")
+		pass(3 * recheckEvery)
+		w.wantError(c.refusal(from("q")), amqp.UnauthorizedAccess, "claim") // and no detach came before
+
+		setKey("third", "fourth")
+		start := now()
+		w.wantError(c.refusal(to("q")), amqp.UnauthorizedAccess, "claim")
+		w.wantError(c.detached(), amqp.UnauthorizedAccess, "changed or removed")
+		w.equal(now().Sub(start) <= recheckEvery, true)
+	})
+}
+
+func TestAnyBearerTokenOpensADevelopmentServer(t *testing.T) {
+	inWorld(t, func(w *world) {
+		w.front.keys = auth.New(auth.Options{Keys: []auth.Key{listenKey}, AnyBearer: true})
+		c := w.stranger()
+		cbs := c.rpc("$cbs")
+		w.equal(cbs.put("q", token(rootKey, "q", time.Hour)), int32(401))
+		w.equal(cbs.put("q", token(listenKey, "q", time.Hour)), int32(202))
+		w.wantError(c.refusal(to("q")), amqp.UnauthorizedAccess, "'Send' claim")
+		w.equal(cbs.put("q", "faketoken"), int32(202))
+		w.equal(c.send(c.attach(to("q")), data("a")), accepted)
 	})
 }
 

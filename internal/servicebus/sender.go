@@ -48,8 +48,7 @@ type sender struct {
 
 	// A link that outlives its entity, or the size limit that the client was told,
 	// is detached so that the client attaches again.
-	unwatch     []func() bool
-	sentSettled atomic.Bool // see updated
+	unwatch []func() bool
 
 	// Every detach waits for the transfers under way, which would otherwise be
 	// stored and yet seem refused. send and retire each write one of these before
@@ -104,7 +103,7 @@ func (c *connection) attachSender(l *amqp.Link, target, to entity, properties co
 }
 
 func (s *sender) watch(q *actors.Queue) {
-	s.unwatch = append(s.unwatch, context.AfterFunc(actors.TermsOf(q), s.outdate), afterUpdate(q, s.updated))
+	s.unwatch = append(s.unwatch, context.AfterFunc(actors.TermsOf(q), s.outdate))
 }
 
 func (s *sender) end() {
@@ -114,7 +113,7 @@ func (s *sender) end() {
 }
 
 func (s *sender) outdate() {
-	s.retire(errUpdated)
+	s.retire(amqp.Errorf(amqp.DetachForced, "The entity was updated or deleted. Attach the link again."))
 }
 
 // retire detaches the link once its transfers are answered. The first reason
@@ -141,9 +140,6 @@ func (s *sender) send(m amqp.Message) {
 		return
 	}
 	s.used.Store(true)
-	if r.settled {
-		s.sentSettled.Store(true)
-	}
 	if r.txnID != nil {
 		s.confirm(r, s.sendInTransaction(m))
 		return

@@ -18,19 +18,16 @@ func (w *world) update(q *actors.Queue) {
 	w.check(plumbing.Update(w.ctx, q, &command.Update{Settings: plumbing.Record(q).Settings}))
 }
 
-func TestUpdateDetachesASenderAndAnIdleReceiver(t *testing.T) {
+func TestUpdateDetachesAnIdleReceiver(t *testing.T) {
 	inWorld(t, func(w *world) {
-		sending, receiving := w.login(), w.login()
-		sending.attach(to("q"))
-		receiving.Credit(receiving.attach(from("q")), 0, 10, false)
+		c := w.login()
+		c.Credit(c.attach(from("q")), 0, 10, false)
 		w.update(w.s)
-		sending.quiet()
-		receiving.quiet()
+		c.quiet()
 
 		w.update(w.q)
-		w.wantError(sending.detached(), amqp.DetachForced, "updated")
-		w.wantError(receiving.detached(), amqp.DetachForced, "updated")
-		w.equal(sending.send(sending.attach(to("q")), data("a")), accepted)
+		w.wantError(c.detached(), amqp.DetachForced, "updated")
+		w.fill(w.q, "a")
 		w.take(w.q, "a", 1)
 	})
 }
@@ -52,12 +49,11 @@ func TestUpdateSparesAReceiverUntilItHoldsNoLock(t *testing.T) {
 
 func TestUpdateSparesLinksWhoseEndCouldCostAMessageOrASession(t *testing.T) {
 	inWorld(t, func(w *world) {
-		c, deleting, settled := w.login(), from("q"), to("q")
-		deleting.SenderSettleMode, settled.SenderSettleMode = amqp.SendSettled, amqp.SendSettled
+		c, deleting := w.login(), from("q")
+		deleting.SenderSettleMode = amqp.SendSettled
 		c.attach(deleting)
-		c.attach(settled)
+		c.attach(to("q"))
 		c.attach(fromSession("A"))
-		c.DeliverAs(amqp.Transfer{Handle: c.attach(to("q")), Settled: true}, data("a"))
 		w.update(w.q)
 		w.update(w.s)
 		c.quiet()
@@ -75,7 +71,6 @@ func TestUpdateOfASubscriptionDetachesOnlyItsOwnReceivers(t *testing.T) {
 		own, others := w.login(), w.login()
 		own.attach(from("t/Subscriptions/a"))
 		others.attach(from("t/Subscriptions/b"))
-		others.attach(to("t"))
 
 		w.update(a.Queue)
 		w.wantError(own.detached(), amqp.DetachForced, "updated")

@@ -5,6 +5,8 @@ import (
 	"errors"
 	"flag"
 	"fmt"
+	"net"
+	"net/http"
 	"os"
 	"runtime"
 	"runtime/pprof"
@@ -16,13 +18,14 @@ import (
 	"github.com/peeklock/peeklock/server"
 )
 
-// serveChild is "peeklock serve" with what the product has no flags for: profiles
-// and a slow disk. memory.go is a link to the product's file, so the collector is
-// paced in the same way.
+// serveChild is "peeklock serve" with what the product has no flags for: profiles,
+// a slow disk and a count of goroutines. memory.go is a link to the product's
+// file, so the collector is paced in the same way.
 func serveChild(ctx context.Context, args []string) error {
 	flags := flag.NewFlagSet("child", flag.ExitOnError)
 	listen, data := flags.String("listen", "127.0.0.1:0", ""), flags.String("data", "", "")
 	cpuProfile, memProfile := flags.String("cpuprofile", "", ""), flags.String("memprofile", "", "")
+	counter := flags.String("goroutines", "", "")
 	disk := &slowFS{FS: vfs.Default}
 	flags.DurationVar(&disk.delay, "sync-delay", 0, "")
 	_ = flags.Parse(args) // it exits on an error
@@ -30,6 +33,15 @@ func serveChild(ctx context.Context, args []string) error {
 	paceCollector()
 	if disk.delay > 0 {
 		vfs.Default = disk
+	}
+	if *counter != "" {
+		socket, err := net.Listen("tcp", *counter)
+		if err != nil {
+			return err
+		}
+		defer socket.Close()
+		count := func(w http.ResponseWriter, _ *http.Request) { fmt.Fprint(w, runtime.NumGoroutine()) }
+		go func() { _ = http.Serve(socket, http.HandlerFunc(count)) }() // until the socket closes
 	}
 	srv, err := server.Start(ctx, server.Config{Listen: []string{*listen}, DataDir: *data})
 	if err != nil {
@@ -70,23 +82,28 @@ func profile(ctx context.Context, cpuPath, memPath string) error {
 	return pprof.Lookup("allocs").WriteTo(file, 0)
 }
 
-// childCommand returns the command for a child. The first of a run writes the
+// child starts this program as the server. The first of a run writes the
 // profiles under their given names, and each later one adds a number.
-func (b *bench) childCommand(syncDelay time.Duration) ([]string, error) {
-	self, err := os.Executable()
-	command := []string{self, "child", "-sync-delay", syncDelay.String()}
-	b.children++
-	for name, path := range map[string]string{"-cpuprofile": b.cpuProfile, "-memprofile": b.memProfile} {
-		if path == "" {
-			continue
+func (b *bench) child(flags ...string) starter {
+	return func(ctx context.Context, l load) (*instance, error) {
+		self, err := os.Executable()
+		if err != nil {
+			return nil, err
 		}
-		if b.children > 1 {
-			path = fmt.Sprint(path, ".", b.children)
+		command := append([]string{self, "child"}, flags...)
+		b.children++
+		for name, path := range map[string]string{"-cpuprofile": b.cpuProfile, "-memprofile": b.memProfile} {
+			if path == "" {
+				continue
+			}
+			if b.children > 1 {
+				path = fmt.Sprint(path, ".", b.children)
+			}
+			fmt.Fprintln(b.progress, "  profile:", path)
+			command = append(command, name, path)
 		}
-		fmt.Fprintln(b.progress, "  profile:", path)
-		command = append(command, name, path)
+		return b.startPeeklock(ctx, l, command...)
 	}
-	return command, err
 }
 
 // slowFS adds a delay to each sync of a file or folder.

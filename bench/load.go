@@ -156,6 +156,8 @@ func (r *run) connect(ctx context.Context, server *instance) error {
 }
 
 func (r *run) attachReceivers(ctx context.Context) error {
+	ctx, cancel := context.WithTimeout(ctx, time.Minute)
+	defer cancel()
 	for i := range r.receivers {
 		consume, err := r.opened[r.connections+i%r.connections].receiver(ctx, i%r.sources(), r.session(i))
 		if err != nil {

@@ -26,8 +26,9 @@ import (
 
 func main() {
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM, syscall.SIGHUP)
+	signal.Ignore(syscall.SIGPIPE) // a reader that leaves must not strand the servers
 	command, args := runScenarios, os.Args[1:]
-	commands := map[string]func(context.Context, []string) error{"child": serveChild}
+	commands := map[string]func(context.Context, []string) error{"soak": runSoak, "report": runReport, "child": serveChild}
 	if len(args) > 0 && commands[args[0]] != nil {
 		command, args = commands[args[0]], args[1:]
 	}
@@ -42,30 +43,31 @@ func main() {
 // newBench declares the flags that the scenarios and the soak share.
 func newBench(name string) (*bench, *flag.FlagSet) {
 	b, flags := &bench{progress: os.Stderr}, flag.NewFlagSet(name, flag.ExitOnError)
-	path := func(name, usage string, set func(string)) {
-		flags.Func(name, usage, func(value string) error {
-			abs, err := filepath.Abs(value)
-			set(abs)
-			return err
-		})
-	}
-	path("peeklock", "run the binary at `PATH`; repeat it to compare builds (default: build this checkout)", func(p string) { b.builds = append(b.builds, p) })
-	path("cpuprofile", "serve Peeklock from this program, and write its CPU profile to `FILE`", func(p string) { b.cpuProfile = p })
-	path("memprofile", "the same, for a profile of allocations in `FILE`", func(p string) { b.memProfile = p })
+	pathFlag(flags, "cpuprofile", "serve Peeklock from this program, and write its CPU profile to `FILE`", func(p string) { b.cpuProfile = p })
+	pathFlag(flags, "memprofile", "the same, for a profile of allocations in `FILE`", func(p string) { b.memProfile = p })
 	flags.StringVar(&b.tools, "tools", ".tools", "`DIR` where scripts/bench.sh has installed the peers")
 	flags.StringVar(&b.dir, "dir", "", "keep the brokers' data under `DIR`, which must be on a real disk (default: that of -tools)")
 	return b, flags
 }
 
-// open parses the flags, makes the folder of the run, and builds Peeklock unless one was given.
-func (b *bench) open(ctx context.Context, flags *flag.FlagSet, args []string) (err error) {
+// pathFlag gives an absolute path, since each server runs in a folder of its own.
+func pathFlag(flags *flag.FlagSet, name, usage string, set func(string)) {
+	flags.Func(name, usage, func(value string) error {
+		abs, err := filepath.Abs(value)
+		set(abs)
+		return err
+	})
+}
+
+// open parses the flags, and makes the folder of the run.
+func (b *bench) open(flags *flag.FlagSet, args []string) (err error) {
 	_ = flags.Parse(args) // it exits on an error
 	switch {
 	case flags.NArg() > 0:
 		return fmt.Errorf("%q is no flag: see -help", flags.Arg(0))
 	case runtime.GOOS != "linux":
 		return errors.New("it reads /proc, and so needs Linux")
-	case len(b.builds) > 0 && b.cpuProfile+b.memProfile != "":
+	case len(b.builds) > 0 && b.profiling():
 		return errors.New("a profile is of the server built into this program: leave out -peeklock")
 	}
 	if b.tools, err = filepath.Abs(b.tools); err != nil {
@@ -76,16 +78,7 @@ func (b *bench) open(ctx context.Context, flags *flag.FlagSet, args []string) (e
 	if err = cmp.Or(err, os.MkdirAll(parent, 0o755)); err != nil {
 		return err
 	}
-	if b.dir, err = os.MkdirTemp(parent, "bench-run"); err != nil {
-		return err
-	}
-	if len(b.builds) > 0 || b.cpuProfile+b.memProfile != "" {
-		return nil
-	}
-	b.builds = []string{filepath.Join(b.tools, "peeklock")}
-	if err = buildPeeklock(ctx, b.builds[0]); err != nil {
-		os.Remove(b.dir)
-	}
+	b.dir, err = os.MkdirTemp(parent, "bench-run")
 	return err
 }
 
@@ -103,8 +96,11 @@ func buildPeeklock(ctx context.Context, path string) error {
 	return nil
 }
 
-func (b *bench) close() error {
-	return os.RemoveAll(b.dir)
+func (b *bench) close() (err error) {
+	if b.rabbit != nil {
+		err = b.rabbit.stop()
+	}
+	return errors.Join(err, os.RemoveAll(b.dir))
 }
 
 // choice declares a flag that takes some of the given names, and all by default.
@@ -130,15 +126,22 @@ func runScenarios(ctx context.Context, args []string) (err error) {
 	}
 	choice(flags, &names, "only", names)
 	choice(flags, &b.brokers, "brokers", allBrokers)
+	pathFlag(flags, "peeklock", "run the binary at `PATH`; repeat it to compare builds (default: build this checkout)", func(p string) { b.builds = append(b.builds, p) })
 	flags.IntVar(&b.rounds, "rounds", 5, "measure `N` rounds, after one to warm up")
 	flags.Float64Var(&b.scale, "scale", 1, "multiply the length of each turn by `FACTOR`")
 	out := flags.String("out", "", "write every round's figures to `FILE` as JSON, for \"bench report\"")
-	if err := b.open(ctx, flags, args); err != nil {
+	if err := b.open(flags, args); err != nil {
 		return err
 	}
 	defer func() { err = errors.Join(err, b.close()) }()
 	if b.rounds < 1 || !(b.scale >= 0.01 && b.scale <= 20) {
 		return errors.New("-rounds must be at least 1, and -scale from 0.01 to 20")
+	}
+	if len(b.builds) == 0 && !b.profiling() {
+		b.builds = []string{filepath.Join(b.dir, "peeklock")}
+		if err := buildPeeklock(ctx, b.builds[0]); err != nil {
+			return err
+		}
 	}
 
 	r, began := result{Setting: b.setting(), Scenarios: map[string][]row{}}, now()
@@ -162,8 +165,14 @@ func (b *bench) setting() string {
 	info, _ := os.ReadFile("/proc/cpuinfo")
 	_, model, _ := strings.Cut(string(info), "model name")
 	model, _, _ = strings.Cut(model, "\n")
-	text := fmt.Sprintf("%d cores (%s), %s, %d rounds at scale %g.",
-		runtime.NumCPU(), cmp.Or(strings.Trim(model, "\t :"), runtime.GOARCH), runtime.Version(), b.rounds, b.scale)
+	text := fmt.Sprintf("%d cores (%s), %s, RabbitMQ %s, nats-server %s. Rounds: %d, at scale %g.",
+		runtime.NumCPU(), cmp.Or(strings.Trim(model, "\t :"), runtime.GOARCH), runtime.Version(), rabbitVersion, natsVersion, b.rounds, b.scale)
+	if average, err := os.ReadFile("/proc/loadavg"); err == nil {
+		text += " Load average before the run: " + strings.Fields(string(average))[0] + "."
+	}
+	if b.profiling() {
+		text += " Peeklock ran under the profiler."
+	}
 	if len(b.builds) > 1 {
 		text += " The builds, in order: " + strings.Join(b.builds, ", ") + "."
 	}

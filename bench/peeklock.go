@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
-	"time"
 
 	"golang.org/x/sync/errgroup"
 
@@ -47,7 +46,7 @@ func (b *bench) startPeeklock(ctx context.Context, l load, command ...string) (*
 	if err != nil {
 		return nil, err
 	}
-	if err := p.await(ctx, 500*time.Microsecond, func() error { return healthy("http://" + addresses[0] + "/health") }); err != nil {
+	if err := p.await(ctx, healthPoll, func() error { return healthy("http://" + addresses[0] + "/health") }); err != nil {
 		return nil, err
 	}
 
@@ -57,6 +56,9 @@ func (b *bench) startPeeklock(ctx context.Context, l load, command ...string) (*
 		endpoint.source = func(n int) string { return topicName + "/Subscriptions/" + sourceName(n) }
 	}
 	server := &instance{process: p, dial: endpoint.dial}
+	if l.sdk {
+		server.dial = endpoint.dialSDK
+	}
 	server.finish = func(ctx context.Context) error {
 		defer os.RemoveAll(dir)
 		if err := p.stop(); err != nil {

@@ -25,6 +25,8 @@ type process struct {
 	log     string
 	started time.Time
 	ended   chan struct{}
+
+	readyAfter time.Duration
 }
 
 // startProcess runs a command in dir. It inherits no setting of a broker, so
@@ -52,11 +54,15 @@ func startProcess(dir string, env []string, command ...string) (*process, error)
 	return p, nil
 }
 
+// healthPoll is short because the time to start is measured.
+const healthPoll = 500 * time.Microsecond
+
 // await returns once ready succeeds. If it never does, the process is stopped.
 func (p *process) await(ctx context.Context, every time.Duration, ready func() error) error {
 	for {
 		err := ready()
 		if err == nil {
+			p.readyAfter = since(p.started)
 			return nil
 		}
 		if p.hasEnded() || ctx.Err() != nil || since(p.started) > 2*time.Minute {

@@ -26,12 +26,15 @@ const (
 	startTime  metric = "start_ms"
 	memory     metric = "resident_mib"
 	idleCPU    metric = "idle_cpu_percent"
+	goroutines metric = "goroutines"
+	disk       metric = "disk_mib"
 )
 
 var headings = map[metric]string{
 	throughput: "Messages/s", serverCPU: "Server CPU, µs/message", betweenCPU: "Server CPU between rounds, µs/message",
 	clientCPU: "Client CPU, µs/message", p50: "p50, µs", p99: "p99, µs", p999: "p99.9, µs", elapsed: "Time, µs",
 	startTime: "Start to healthy, ms", memory: "Resident memory, MiB", idleCPU: "CPU, % of a core",
+	goroutines: "Goroutines", disk: "Data folder, MiB",
 }
 
 // sample is what one contender gave in one round.

@@ -19,6 +19,12 @@ const (
 	natsSync = "nats-sync"
 )
 
+// scripts/bench.sh reads these, and installs them.
+const (
+	rabbitVersion = "4.2.5"
+	natsVersion   = "2.15.3"
+)
+
 var allBrokers = []string{peeklock, rabbitMQ, natsFile, natsSync}
 
 func isPeeklock(broker string) bool { return strings.HasPrefix(broker, peeklock) }
@@ -33,7 +39,10 @@ type bench struct {
 	progress               io.Writer
 
 	children int
+	rabbit   *rabbitNode
 }
+
+func (b *bench) profiling() bool { return b.cpuProfile != "" || b.memProfile != "" }
 
 // contender is one row of a scenario: something to measure in each round.
 type contender struct {
@@ -88,15 +97,15 @@ type starter func(context.Context, load) (*instance, error)
 
 // each returns a contender for each of the given brokers that this run includes,
 // and for each build of Peeklock.
-func (b *bench) each(brokers []string, variant string, try func(context.Context, starter) (trial, error)) (all []contender) {
+func (b *bench) each(brokers []string, variant string, try method) (all []contender) {
 	add := func(broker string, start starter) {
 		all = append(all, contender{broker, variant, func(ctx context.Context) (trial, error) { return try(ctx, start) }})
 	}
 	for _, broker := range brokers {
 		switch {
 		case !slices.Contains(b.brokers, broker):
-		case broker == peeklock && b.cpuProfile+b.memProfile != "":
-			add(broker, b.child(0))
+		case broker == peeklock && b.profiling():
+			add(broker, b.child())
 		case broker == peeklock:
 			for i, path := range b.builds {
 				if i > 0 {
@@ -104,41 +113,15 @@ func (b *bench) each(brokers []string, variant string, try func(context.Context,
 				}
 				add(broker, func(ctx context.Context, l load) (*instance, error) { return b.startPeeklock(ctx, l, path, "serve") })
 			}
-			//PEERS
+		case broker == rabbitMQ:
+			add(broker, b.startRabbitMQ)
+		case broker == natsFile:
+			add(broker, func(ctx context.Context, l load) (*instance, error) { return b.startNATS(ctx, l, "") })
+		case broker == natsSync:
+			add(broker, func(ctx context.Context, l load) (*instance, error) {
+				return b.startNATS(ctx, l, "sync_interval: always")
+			})
 		}
 	}
 	return all
-}
-
-func (b *bench) child(syncDelay time.Duration) starter {
-	return func(ctx context.Context, l load) (*instance, error) {
-		command, err := b.childCommand(syncDelay)
-		if err != nil {
-			return nil, err
-		}
-		return b.startPeeklock(ctx, l, command...)
-	}
-}
-
-// under tries a broker with a load. One instance serves all rounds, so work that
-// it puts off falls into a later round, or into the pause before one: the
-// latter is reported as CPU between rounds.
-func under(l load) func(context.Context, starter) (trial, error) {
-	return func(ctx context.Context, start starter) (trial, error) {
-		server, err := start(ctx, l)
-		if err != nil {
-			return trial{}, err
-		}
-		rested := server.cpu()
-		return trial{finish: server.finish, measure: func(ctx context.Context, d time.Duration) (sample, error) {
-			between := server.cpu() - rested
-			s, err := drive(ctx, server, l, d)
-			if err != nil {
-				return nil, err
-			}
-			rested = server.settle(ctx, 50*time.Millisecond)
-			s[betweenCPU] = micros(between) / s[messages]
-			return s, nil
-		}}, nil
-	}
 }

@@ -1,0 +1,114 @@
+package main
+
+import (
+	"context"
+	"crypto/rand"
+	"errors"
+	"path/filepath"
+	"time"
+
+	"github.com/cockroachdb/pebble/v2/vfs"
+)
+
+// method is a way to try any broker.
+type method func(context.Context, starter) (trial, error)
+
+// under tries a broker with a load. One instance serves all rounds, so work that
+// it puts off falls into a later round, or into the pause before one: the
+// latter is reported as CPU between rounds.
+func under(l load) method {
+	return func(ctx context.Context, start starter) (trial, error) {
+		server, err := start(ctx, l)
+		if err != nil {
+			return trial{}, err
+		}
+		rested := server.cpu()
+		return trial{finish: server.finish, measure: func(ctx context.Context, d time.Duration) (sample, error) {
+			between := server.cpu() - rested
+			s, err := drive(ctx, server, l, d)
+			if err != nil {
+				return nil, err
+			}
+			rested = server.settle(ctx, 50*time.Millisecond)
+			s[betweenCPU] = micros(between) / s[messages]
+			return s, nil
+		}}, nil
+	}
+}
+
+// atHalfLoad finds the broker's own top rate while it warms up, and then sends at half of that.
+func atHalfLoad(ctx context.Context, start starter) (trial, error) {
+	l := standardLoad
+	server, err := start(ctx, l)
+	if err != nil {
+		return trial{}, err
+	}
+	return trial{finish: server.finish, measure: func(ctx context.Context, d time.Duration) (sample, error) {
+		s, err := drive(ctx, server, l, d)
+		if err == nil && l.perSecond == 0 {
+			s, err = drive(ctx, server, l, d) // the first was cold
+			l.perSecond = s[throughput] / 2
+		}
+		return s, err
+	}}, nil
+}
+
+// fromNothing starts a new server on no data in each round, and reads its memory after a rest.
+func fromNothing(_ context.Context, start starter) (trial, error) {
+	return trial{measure: func(ctx context.Context, d time.Duration) (sample, error) {
+		server, err := start(ctx, load{})
+		if err != nil {
+			return nil, err
+		}
+		err = sleep(ctx, d)
+		s := sample{startTime: micros(server.readyAfter) / 1000, memory: server.residentMiB()}
+		return s, errors.Join(err, server.finish(ctx))
+	}}, nil
+}
+
+func idleWith(queues int) method {
+	return func(ctx context.Context, start starter) (trial, error) {
+		server, err := start(ctx, load{queues: queues})
+		if err != nil {
+			return trial{}, err
+		}
+		return trial{finish: server.finish, measure: func(ctx context.Context, d time.Duration) (sample, error) {
+			before, began := server.cpu(), now()
+			err := sleep(ctx, d)
+			return sample{idleCPU: 100 * micros(server.cpu()-before) / micros(since(began)), memory: server.residentMiB()}, err
+		}}, nil
+	}
+}
+
+// syncedWrite is the least that a confirmed send can cost: it overwrites part of
+// a file and syncs only the data, so the filesystem has nothing of its own to write.
+func (b *bench) syncedWrite(context.Context) (trial, error) {
+	const slots = 4096
+	file, err := vfs.Default.Create(filepath.Join(b.dir, "floor"), vfs.WriteCategoryUnspecified)
+	if err != nil {
+		return trial{}, err
+	}
+	body := make([]byte, standardLoad.size)
+	write := func(slot int) error {
+		_, err := file.WriteAt(body, int64(slot%slots*len(body)))
+		return err
+	}
+	rand.Read(body)
+	for slot := 0; slot < slots && err == nil; slot++ {
+		err = write(slot)
+	}
+	return trial{
+		finish: func(context.Context) error { return file.Close() },
+		measure: func(_ context.Context, d time.Duration) (sample, error) {
+			var times []float64
+			for start := now(); times == nil || since(start) < d; {
+				began := now()
+				if err := errors.Join(write(len(times)), file.SyncData()); err != nil {
+					return nil, err
+				}
+				times = append(times, micros(since(began)))
+			}
+			return percentiles(times), nil
+		},
+	}, errors.Join(err, file.Sync())
+}

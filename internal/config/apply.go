@@ -174,8 +174,9 @@ func (p *plan) create(ctx context.Context, m *manage.Manager) error {
 	return err
 }
 
-// replaceRules keeps every wanted filter in force throughout. A changed rule has
-// a stand-in while its name is free; if that is left by a crash, the next start removes it.
+// replaceRules puts every wanted filter in force before any old one goes, the
+// changed ones under a stand-in's name. Replacing rule by rule would leave a gap
+// when two trade filters. A stand-in that a crash leaves goes at the next start.
 func (p *plan) replaceRules(ctx context.Context, m *manage.Manager) error {
 	if len(p.missing)+len(p.changed)+len(p.extra) == 0 {
 		return nil

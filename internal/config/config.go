@@ -6,6 +6,8 @@
 package config
 
 import (
+	"slices"
+
 	"github.com/peeklock/peeklock/broker"
 	"github.com/peeklock/peeklock/internal/auth"
 	"github.com/peeklock/peeklock/internal/manage"
@@ -72,8 +74,10 @@ type reader struct {
 // Load reads and checks files as one whole. It goes on after an error, to find the others.
 func Load(paths ...string) *Config {
 	r := newReader()
-	for _, path := range paths {
-		if data, err := readFile(path); err != nil {
+	for i, path := range paths {
+		if slices.Contains(paths[:i], path) {
+			continue
+		} else if data, err := readFile(path); err != nil {
 			r.fail(place{file: path}, "%v", err)
 			r.incomplete = true
 		} else {

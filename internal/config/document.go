@@ -2,7 +2,7 @@ package config
 
 import (
 	"cmp"
-	"slices"
+	"fmt"
 	"strings"
 
 	"github.com/peeklock/peeklock/broker"
@@ -96,7 +96,7 @@ func (r *reader) readEntity(v value, kind manage.Kind, namespace string, topic *
 	d := &declaration{Entity: &Entity{Name: v.peekName()}, kind: kind, namespace: namespace, given: map[*setting]place{}}
 	validate := broker.ValidateName
 	if d.path = d.Name; topic != nil {
-		d.path, validate = topic.path+"/Subscriptions/"+d.Name, broker.ValidateSubscriptionName
+		d.path, validate = fmt.Sprintf("%.300s/Subscriptions/%s", topic.path, d.Name), broker.ValidateSubscriptionName
 	}
 	v = v.about("%s %.330q", kind, d.path)
 	d.at = v.at
@@ -126,7 +126,7 @@ func (r *reader) entityObject(v value, kind manage.Kind, s *shape) members {
 		switch {
 		case kind == manage.Queue || stray.blank() || !looksLikeRule(stray.node):
 			r.ignore(stray, s)
-		case s.nearest(stray.key) != "" || fold(stray.key) == "rules":
+		case s.nearest(stray.key) != "" || entityShapes[kind].has(stray.key) || fold(stray.key) == "rules":
 			r.fail(stray.at, "rules would be lost, since %s", s.advise(stray.key))
 		default:
 			r.fail(stray.at, `rules would be lost, since %.60q does not belong in %s: write them in a subscription, as "Rules": [{"Name": ..., "Properties": {...}}]`, stray.key, s.name)
@@ -167,61 +167,13 @@ func (r *reader) merge(first, d *declaration) {
 		r.fail(d.at, "%s declares it too, with another %s: keep one, or make them agree", first.at, namesOf(different))
 	case !sameRules(first.Rules, d.Rules):
 		r.fail(d.at, "%s declares it too, with other rules: keep one, or make them agree", first.at)
-	case first.at.file == d.at.file && first.at.line != d.at.line:
+	case first.at.file == d.at.file:
 		r.warn(d.at, "line %d declares it too: remove one", first.at.line)
 	}
 	for s, at := range d.given {
 		if _, ok := first.given[s]; !ok {
 			first.given[s] = at
 			s.copy(&first.Spec, &d.Spec)
-		}
-	}
-}
-
-// checkForwarding runs once all files are read, since a target may come later.
-func (r *reader) checkForwarding() {
-	var names []string
-	for _, e := range slices.Concat(r.Queues, r.Topics) {
-		names = append(names, e.Name)
-	}
-	for _, d := range r.declared {
-		for _, s := range []*setting{forwardTo, forwardDeadLetters} {
-			name := s.show(d.Spec).(string)
-			switch target := r.byPath[strings.ToLower(name)]; {
-			case name == "" || target == nil && r.incomplete:
-			case target == nil:
-				r.fail(d.placeOf(s), "%s: no queue or topic %.300q is declared: %s", s.name, name, r.suggestTarget(name, names))
-			case target == d:
-				r.fail(d.placeOf(s), "%s: an entity cannot forward to itself: name another", s.name)
-			case target.kind == manage.Subscription:
-				r.fail(d.placeOf(s), "%s: a subscription cannot be a target: name its topic, or a queue", s.name)
-			}
-		}
-	}
-	r.warnOfLoops()
-}
-
-func (r *reader) suggestTarget(name string, names []string) string {
-	if r.errors < maxProblems && len(name) <= 60 { // the search is not cheap
-		for _, other := range names {
-			if distance(strings.ToLower(name), strings.ToLower(other), 2) < 2 {
-				return `did you mean "` + other + `"?`
-			}
-		}
-	}
-	return `add it to "Queues" or "Topics", or correct the name`
-}
-
-// warnOfLoops looks only at queues. A loop through a topic may be ended by its rules.
-func (r *reader) warnOfLoops() {
-	reachedFrom := map[*declaration]*declaration{}
-	for _, start := range r.declared {
-		d := start
-		for ; d != nil && reachedFrom[d] == nil && d.Spec.ForwardTo != ""; d = r.byPath[strings.ToLower(d.Spec.ForwardTo)] {
-			reachedFrom[d] = start
-		}
-		if d != nil && reachedFrom[d] == start && !strings.EqualFold(d.Spec.ForwardTo, d.path) {
-			r.warn(d.placeOf(forwardTo), "ForwardTo leads back here, so every message is dead-lettered after four moves: end the chain at a queue that does not forward")
 		}
 	}
 }

@@ -147,16 +147,23 @@ func distance(a, b string, limit int) int {
 // advise gives the cause and the fix for a key that the shape lacks.
 func (s *shape) advise(key string) string {
 	var homes []string
+	for kind, entity := range entityShapes {
+		if properties := propertiesShapes[kind]; s == entity && properties.has(key) {
+			return fmt.Sprintf(`%.60q stands beside "Name": move it into "Properties"`, key)
+		} else if s == properties && entity.has(key) {
+			return fmt.Sprintf(`%.60q stands in "Properties": move it beside "Name"`, key)
+		}
+	}
 	for _, other := range homesOfKeys {
 		if other.has(key) {
 			homes = append(homes, other.name)
 		}
 	}
 	if len(homes) > 0 && fold(key) != "name" {
-		return fmt.Sprintf("%.60q does not belong in %s: move it to %s", key, s.name, strings.Join(homes, " or "))
+		return fmt.Sprintf("%.60q does not belong in %s: remove it, or move it to %s", key, s.name, strings.Join(homes, " or "))
 	} else if nearest := s.nearest(key); nearest != "" {
 		return fmt.Sprintf("%.60q is unknown in %s: did you mean %q?", key, s.name, nearest)
-	} else if len(s.keys) > 10 {
+	} else if len(s.keys) > 10 || len(s.keys) == 1 {
 		return fmt.Sprintf("%.60q is unknown in %s: remove it", key, s.name)
 	}
 	return fmt.Sprintf("%.60q is unknown in %s: remove it, or use one of %s", key, s.name, strings.Join(s.keys, ", "))
@@ -171,7 +178,11 @@ func (r *reader) object(v value, s *shape) members {
 }
 
 func (r *reader) ignore(stray value, s *shape) {
-	r.warn(stray.at, "ignored, since %s", s.advise(stray.key))
+	advice := ""
+	if r.warnings < maxProblems { // or nobody will read it, and it is not cheap
+		advice = s.advise(stray.key)
+	}
+	r.warn(stray.at, "ignored, since %s", advice)
 }
 
 func (r *reader) objectWith(v value, s *shape, unknown func(value)) members {
@@ -185,6 +196,7 @@ func (r *reader) objectWith(v value, s *shape, unknown func(value)) members {
 	for _, n := range v.children {
 		switch name := s.index[fold(n.key)]; {
 		case n.kind == 'n' || isRemark(n.key):
+		case name == "" && r.errors > maxProblems: // the start is refused, and the list is full
 		case name == "":
 			unknown(v.child(n))
 		default:
@@ -200,8 +212,8 @@ func (r *reader) put(found members, name string, v value) {
 	case !first.present():
 		found[name] = v
 	case first.equal(v.node):
-		r.warn(v.at, "%s is given on line %d too: remove one", name, first.line)
+		r.warn(v.at, "%.60q is given on line %d too: remove one", name, first.line)
 	default:
-		r.fail(v.at, "%s is given on line %d too, with another value: keep one", name, first.line)
+		r.fail(v.at, "%.60q is given on line %d too, with another value: keep one", name, first.line)
 	}
 }

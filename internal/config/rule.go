@@ -7,6 +7,8 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/tailscale/hujson"
+
 	"github.com/peeklock/peeklock/broker"
 )
 
@@ -63,7 +65,7 @@ func (r *reader) readRules(list value) (rules []broker.Rule) {
 // ruleObject stops at any unknown key that may have been meant to narrow the rule or to act.
 func (r *reader) ruleObject(v value, s *shape) members {
 	return r.objectWith(v, s, func(stray value) {
-		harmless := slices.Contains([]string{"description", "note", "notes", "createdat"}, fold(stray.key))
+		harmless := s != correlationShape && slices.Contains([]string{"description", "note", "notes", "createdat"}, fold(stray.key))
 		if harmless || stray.blank() {
 			r.ignore(stray, s)
 		} else if advice := s.advise(stray.key); s == correlationShape && s.nearest(stray.key) == "" {
@@ -145,6 +147,13 @@ func (r *reader) sqlOf(found members) *broker.SQL {
 	if strings.TrimSpace(sql.Expression) == "" {
 		return nil
 	}
+	if parameters := found["Parameters"]; parameters.present() {
+		for _, n := range parameters.children {
+			if n.kind == '"' && hujson.Literal(n.text).Kind() == '0' && hujson.Literal(n.text).IsValid() {
+				r.warn(parameters.child(n).at, `%.60q is text, which never equals a number: remove the quotes, or write {"Type": "string", "Value": ...}`, n.key)
+			}
+		}
+	}
 	return sql
 }
 
@@ -210,8 +219,11 @@ func sameRule(a, b broker.Rule) bool {
 }
 
 func sameRules(a, b []broker.Rule) bool {
-	missing, changed, extra := compareRules(a, b)
-	return len(missing)+len(changed)+len(extra) == 0
+	if len(a) != len(b) {
+		return false
+	}
+	missing, changed, _ := compareRules(a, b)
+	return len(missing)+len(changed) == 0
 }
 
 // compareRules returns the wanted rules that are missing or differ, and the names of those not wanted.

@@ -20,7 +20,7 @@ type setting struct {
 	other string // another spelling: the field's name in a broker.FieldError, or ARM's
 	kinds string // the initials of the kinds that have it
 
-	read func(r *reader, v value, kind manage.Kind, into *spec)
+	read func(r *reader, v value, into *spec)
 	copy func(to, from *spec)
 	show func(spec) any // for JSON, with the default filled in
 	same func(a, b spec) bool
@@ -29,13 +29,12 @@ type setting struct {
 func (s *setting) on(kind manage.Kind) bool { return strings.Contains(s.kinds, string(kind[:1])) }
 
 var (
-	forwardTo = field("ForwardTo", "", "qs", func(s *spec) *string { return &s.ForwardTo }, parseTarget, asIs)
-
-	forwardDeadLetters = field("ForwardDeadLetteredMessagesTo", "", "qs", func(s *spec) *string { return &s.ForwardDeadLetteredMessagesTo }, parseTarget, asIs)
+	forwardTo          = target("ForwardTo", func(s *spec) *string { return &s.ForwardTo })
+	forwardDeadLetters = target("ForwardDeadLetteredMessagesTo", func(s *spec) *string { return &s.ForwardDeadLetteredMessagesTo })
 
 	entityKeys = &setting{
 		name: "AuthorizationRules", kinds: "qt",
-		read: func(r *reader, v value, _ manage.Kind, into *spec) { into.Keys = r.readEntityKeys(v) },
+		read: func(r *reader, v value, into *spec) { into.Keys = r.readEntityKeys(v) },
 		copy: func(to, from *spec) { to.Keys = from.Keys },
 		show: func(s spec) any { return showEntityKeys(s.Keys) },
 		same: func(a, b spec) bool {
@@ -76,7 +75,7 @@ var settings = []*setting{
 	opposite("SupportOrdering", "", "qt", func(s *spec) *bool { return &s.NoOrdering }),
 	{
 		name: "UserMetadata", kinds: "qts",
-		read: func(r *reader, v value, _ manage.Kind, into *spec) { into.UserMetadata = r.text(v) },
+		read: func(r *reader, v value, into *spec) { into.UserMetadata = r.text(v) },
 		copy: func(to, from *spec) { to.UserMetadata = from.UserMetadata },
 		show: func(s spec) any { return s.UserMetadata },
 		same: func(a, b spec) bool { return a.UserMetadata == b.UserMetadata },
@@ -90,7 +89,7 @@ var unsupported = []string{"IsAnonymousAccessible", "FilteringMessagesBeforePubl
 func field[T any](name, other, kinds string, at func(*spec) *T, parse func(string) (T, error), show func(T) any) *setting {
 	return &setting{
 		name: name, other: other, kinds: kinds,
-		read: func(r *reader, v value, _ manage.Kind, into *spec) { *at(into) = convert(r, v, name, parse) },
+		read: func(r *reader, v value, into *spec) { *at(into) = convert(r, v, name, parse) },
 		copy: func(to, from *spec) { *at(to) = *at(from) },
 		show: func(s spec) any { return show(*at(&s)) },
 		same: func(a, b spec) bool { return show(*at(&a)) == show(*at(&b)) },
@@ -106,6 +105,13 @@ func opposite(name, other, kinds string, at func(*spec) *bool) *setting {
 	return field(name, other, kinds, at, parse, func(off bool) any { return !off })
 }
 
+// target is the name of an entity, in which letter case does not count.
+func target(name string, at func(*spec) *string) *setting {
+	s := field(name, "", "qs", at, parseTarget, asIs)
+	s.same = func(a, b spec) bool { return strings.EqualFold(*at(&a), *at(&b)) }
+	return s
+}
+
 func asIs[T any](v T) any { return v }
 
 func countOr(usual int) func(int) any { return func(n int) any { return cmp.Or(n, usual) } }
@@ -117,15 +123,14 @@ func durationOr(usual time.Duration) func(time.Duration) any {
 // statuses is by SendDisabled and ReceiveDisabled.
 var statuses = map[[2]bool]string{{false, false}: "Active", {true, true}: "Disabled", {true, false}: "SendDisabled", {false, true}: "ReceiveDisabled"}
 
-func readStatus(r *reader, v value, kind manage.Kind, into *spec) {
+func readStatus(r *reader, v value, into *spec) {
 	sides := convert(r, v, "Status", func(text string) ([2]bool, error) {
 		for sides, name := range statuses {
-			kept := spec{QueueConfig: broker.QueueConfig{SendDisabled: sides[0], ReceiveDisabled: sides[1]}}.Only(kind)
-			if fold(text) == fold(name) && (name == "Active" || kept.SendDisabled || kept.ReceiveDisabled) {
-				return [2]bool{kept.SendDisabled, kept.ReceiveDisabled}, nil
+			if fold(text) == fold(name) {
+				return sides, nil
 			}
 		}
-		return [2]bool{}, fmt.Errorf("a %s cannot be %.60q: write Active or Disabled, SendDisabled for a queue or topic, or ReceiveDisabled for a queue or subscription", kind, text)
+		return [2]bool{}, fmt.Errorf("%.60q is unknown: write Active, Disabled, SendDisabled or ReceiveDisabled", text)
 	})
 	into.SendDisabled, into.ReceiveDisabled = sides[0], sides[1]
 }
@@ -150,7 +155,9 @@ func (r *reader) readSettings(d *declaration, properties members) {
 		var alone spec
 		before := r.errors
 		d.given[s] = v.at
-		if s.read(r, v, d.kind, &alone); r.errors == before && r.accept(d, alone.Validate(d.kind)) {
+		if s.read(r, v, &alone); !s.same(alone, alone.Only(d.kind)) {
+			r.fail(v.at, "a %s cannot have the %s %v: write another, or remove the key", d.kind, s.name, s.show(alone))
+		} else if r.errors == before && r.accept(d, alone.Validate(d.kind)) {
 			s.copy(&d.Spec, &alone)
 		}
 	}

@@ -33,7 +33,7 @@ func (r *reader) readValues(v value) map[string]any {
 	var values map[string]any
 	seen := members{}
 	for _, n := range v.children {
-		name := fmt.Sprintf("%q", strings.ToLower(n.key)) // filters ignore the case of names
+		name := strings.ToLower(n.key) // filters ignore the case of names
 		if r.put(seen, name, v.child(n)); seen[name].node != n {
 			continue
 		} else if values == nil {
@@ -57,6 +57,8 @@ func (r *reader) readValue(v value) any {
 	case '0':
 		if !strings.ContainsAny(v.text, ".eE") {
 			kind = "long"
+		} else if whole, fraction, _ := strings.Cut(v.text, "."); fraction == "0" && losesDigits(whole) {
+			r.fail(v.at, "%s: a number with a point cannot hold all of these digits: write it without the point", name)
 		}
 	default:
 		found := members{}
@@ -74,6 +76,24 @@ func (r *reader) readValue(v value) any {
 	return convert(r, content, name, func(text string) (any, error) { return parseTyped(kind, text) })
 }
 
+func losesDigits(whole string) bool {
+	f, _ := strconv.ParseFloat(whole, 64)
+	return strconv.FormatFloat(f, 'f', 0, 64) != whole
+}
+
+// parseTime wants a zone, since the writer's may not be the server's.
+func parseTime(text string) (time.Time, error) {
+	text = strings.Replace(strings.ToUpper(text), " ", "T", 1)
+	t, err := time.Parse(time.RFC3339, text)
+	if err != nil {
+		t, err = time.Parse("2006-01-02T15:04:05Z0700", text)
+	}
+	if t = t.UTC().Truncate(time.Millisecond); err == nil {
+		_, err = t.MarshalText() // its zone may have moved it out of the years that can be written
+	}
+	return t, err
+}
+
 func parseTyped(kind, text string) (v any, err error) {
 	var example string
 	switch kind {
@@ -89,12 +109,8 @@ func parseTyped(kind, text string) (v any, err error) {
 		v, err = strconv.ParseFloat(text, 64)
 		example = "1.5"
 	case "datetime":
-		var t time.Time
-		t, err = time.Parse(time.RFC3339, text)
-		if t = t.UTC().Truncate(time.Millisecond); err == nil {
-			_, err = t.MarshalText() // its zone may have moved it out of the years that can be written
-		}
-		v, example = t, "2030-01-31T12:00:00Z, with the zone"
+		v, err = parseTime(text)
+		example = "2030-01-31T12:00:00Z, with the zone"
 	case "binary":
 		v, err = base64.StdEncoding.DecodeString(text)
 		example = "base64"

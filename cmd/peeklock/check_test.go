@@ -1,0 +1,62 @@
+package main
+
+import (
+	"bytes"
+	"encoding/json"
+	"fmt"
+	"os"
+	"strings"
+	"testing"
+)
+
+// checkText runs check on a Config.json with that content.
+func checkText(t *testing.T, content string, flags ...string) (stdout, stderr string, err error) {
+	t.Chdir(t.TempDir())
+	must(0, os.WriteFile("Config.json", []byte(content), 0o600))
+	var out, problems bytes.Buffer
+	root := newRoot()
+	root.SetArgs(append([]string{"check", "Config.json"}, flags...))
+	root.SetOut(&out)
+	root.SetErr(&problems)
+	err = root.ExecuteContext(t.Context())
+	return out.String(), problems.String(), err
+}
+
+func TestCheckAcceptsTheExample(t *testing.T) {
+	example := string(must(os.ReadFile("../../docs/Config.example.json")))
+	const summary = "ok: 3 queues, 1 topic, 3 subscriptions, 3 rules, 1 key, 0 warnings\n"
+	if stdout, stderr, err := checkText(t, example); stdout != summary || stderr != "" || err != nil {
+		t.Error(stdout, stderr, err)
+	}
+	stdout, stderr, err := checkText(t, example, "--print")
+	if !json.Valid([]byte(stdout)) || !strings.Contains(stdout, `"total > @limit"`) || strings.Contains(stdout, "replace-this-secret") || stderr != summary || err != nil {
+		t.Error(stdout, stderr, err)
+	}
+	if left := must(os.ReadDir(".")); len(left) != 1 {
+		t.Error("it left files behind:", left)
+	}
+}
+
+func TestCheckFailsOnErrorsButNotOnWarnings(t *testing.T) {
+	const file = `{"UserConfig": {"Namespaces": [{"Queues": [{"Name": "q", "Colour": 1,
+		"Properties": {"MaxDeliveryCount": %d}}]}]}}`
+	if stdout, stderr, err := checkText(t, fmt.Sprintf(file, 1)); err != nil || !strings.HasSuffix(stdout, "1 warning\n") || !strings.HasPrefix(stderr, "warning: Config.json:1: ") {
+		t.Error(stdout, stderr, err)
+	}
+	stdout, stderr, err := checkText(t, fmt.Sprintf(file, 0), "--print")
+	if fmt.Sprint(err) != "the config has 1 error and 1 warning" || stdout != "" || !strings.Contains(stderr, `error: Config.json:2: queue "q": MaxDeliveryCount`) {
+		t.Error(stdout, stderr, err)
+	}
+	wantRefusal(t, "no file was given", "check")
+}
+
+func TestCheckKnowsTheQuotas(t *testing.T) {
+	var rules strings.Builder
+	for i := range 2001 {
+		fmt.Fprintf(&rules, `{"Name": "r%d", "SqlFilter": "a = 1"},`, i)
+	}
+	_, _, err := checkText(t, `{"UserConfig": {"Namespaces": [{"Topics": [{"Name": "t", "Subscriptions": [{"Name": "s", "Rules": [`+rules.String()+`]}]}]}]}}`)
+	if err == nil || !strings.HasPrefix(err.Error(), `Config.json:1: subscription "t/Subscriptions/s"`) || !strings.Contains(err.Error(), "2000 SQL filters") {
+		t.Error(err)
+	}
+}

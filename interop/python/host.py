@@ -12,14 +12,22 @@ from urllib.parse import urlsplit
 class Host:
     """Settings are the fields of the Go configuration types, with a timedelta for a duration."""
 
-    def __init__(self, program: str) -> None:
-        self._process = subprocess.Popen([program], stdin=subprocess.PIPE, stdout=subprocess.PIPE)
+    def __init__(self, program: str, *flags: str) -> None:
+        self._process = subprocess.Popen([program, *flags], stdin=subprocess.PIPE, stdout=subprocess.PIPE)
         assert self._process.stdout
-        greeting = json.loads(self._process.stdout.readline())
+        line = self._process.stdout.readline()
+        if not line:
+            raise RuntimeError(f"the host exited with {self._process.wait()} before it was ready")
+        greeting = json.loads(line)
         self.connection_string: str = greeting["connectionString"]
+        self.tls_connection_string: str = greeting["tlsConnectionString"]
+        self.ca_file: str = greeting["caFile"]
+        self.token: str = greeting["token"]
+        self.foreign_token: str = greeting["foreignToken"]
         self.address: str = greeting["address"]
         self._control: str = urlsplit(greeting["control"]).netloc
-        parts = dict(part.split("=", 1) for part in self.connection_string.split(";") if part)
+        parts = dict(part.split("=", 1) for part in self.tls_connection_string.split(";") if part)
+        self.namespace = urlsplit(parts["Endpoint"]).netloc  # with its port
         self.key_name = parts["SharedAccessKeyName"]
         self.key = parts["SharedAccessKey"]
 

@@ -7,21 +7,27 @@ import { createInterface } from "node:readline";
 import { after } from "node:test";
 import { fileURLToPath } from "node:url";
 
-const program = process.env.PEEKLOCK_HOST || fileURLToPath(new URL("../../../bin/host", import.meta.url));
-const child = spawn(program, { stdio: ["pipe", "pipe", "inherit"] });
-const exit = once(child, "exit");
-const [line] = await Promise.race([
-  once(createInterface(child.stdout), "line"),
-  exit.then(() => assert.fail("the host ended before it was ready")),
-]);
+/**
+ * The host of the process that started this one, if it gave one.
+ * @type {Record<"connectionString" | "tlsConnectionString" | "address" | "control" | "caFile" | "token" | "foreignToken", string>}
+ */
+export const host = JSON.parse(process.env.PEEKLOCK_GREETING || (await start()));
 
-/** @type {{connectionString: string, address: string, control: string}} */
-export const host = JSON.parse(line);
-
-after(async () => {
-  child.stdin.end();
-  assert.deepEqual(await exit, [0, null]);
-});
+/** @returns {Promise<string>} the host's greeting */
+async function start() {
+  const program = process.env.PEEKLOCK_HOST || fileURLToPath(new URL("../../../bin/host", import.meta.url));
+  const child = spawn(program, { stdio: ["pipe", "pipe", "inherit"] });
+  const exit = once(child, "exit");
+  const [line] = await Promise.race([
+    once(createInterface(child.stdout), "line"),
+    exit.then(() => assert.fail("the host ended before it was ready")),
+  ]);
+  after(async () => {
+    child.stdin.end();
+    assert.deepEqual(await exit, [0, null]);
+  });
+  return line;
+}
 
 /**
  * Makes one of the calls that ../../README.md lists.

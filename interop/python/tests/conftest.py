@@ -4,10 +4,13 @@ from types import SimpleNamespace
 
 import azure.servicebus
 import azure.servicebus.aio
+import azure.servicebus.aio.management
+import azure.servicebus.management
 import pytest
 from steps import LOCK
 
 from blocking import Blocking, running_loop
+from credential import AsyncCredential, Credential
 from host import Host
 
 
@@ -20,16 +23,25 @@ def host():
 
 @pytest.fixture(params=["sync", "async"])
 def sdk(request):
-    """The SDK's two constructors, in each of its flavours."""
+    """The SDK's constructors, in each of its flavours."""
     if request.param == "sync":
-        yield constructors(azure.servicebus)
+        yield constructors(azure.servicebus, Credential)
     else:
         with running_loop() as loop:
-            yield Blocking(constructors(azure.servicebus.aio), loop)
+            yield Blocking(constructors(azure.servicebus.aio, AsyncCredential), loop)
 
 
-def constructors(package):
-    return SimpleNamespace(client=package.ServiceBusClient.from_connection_string, renewer=package.AutoLockRenewer)
+def constructors(package, credential):
+    admin = package.management.ServiceBusAdministrationClient
+    return SimpleNamespace(
+        client=package.ServiceBusClient.from_connection_string,
+        token_client=lambda namespace, token, **options: package.ServiceBusClient(
+            namespace, credential(token), **options
+        ),
+        admin=admin.from_connection_string,
+        token_admin=lambda namespace, token, **options: admin(namespace, credential(token), **options),
+        renewer=package.AutoLockRenewer,
+    )
 
 
 class Keeper:
@@ -62,6 +74,22 @@ def connect(host, sdk):
 @pytest.fixture
 def client(connect):
     return connect()
+
+
+@pytest.fixture
+def manage(host, sdk):
+    """Makes admin clients that never retry. They always use TLS, whatever the connection string says."""
+    with ExitStack() as clients:
+
+        def manage(connection_string=host.connection_string):
+            return clients.enter_context(sdk.admin(connection_string, connection_verify=host.ca_file, retry_total=0))
+
+        yield manage
+
+
+@pytest.fixture
+def admin(manage):
+    return manage()
 
 
 @pytest.fixture

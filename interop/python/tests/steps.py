@@ -1,6 +1,7 @@
 """Steps that many tests share."""
 
 import time
+import uuid
 from datetime import timedelta
 
 from azure.servicebus import ServiceBusMessage
@@ -45,3 +46,29 @@ def eventually(probe):
         assert time.monotonic() < deadline, "it never happened"
         time.sleep(0.05)
     return result
+
+
+def fresh():
+    """A name that no other test on this host has."""
+    return uuid.uuid4().hex
+
+
+def fields(thing, names):
+    return {name: getattr(thing, name) for name in names}
+
+
+def as_reported(settings):
+    """As in Azure, a partitioned entity has the given size in each of 16 partitions."""
+    if settings.get("enable_partitioning"):
+        return settings | {"max_size_in_megabytes": 16 * settings["max_size_in_megabytes"]}
+    return settings
+
+
+def names(things):
+    return [thing.name for thing in things]
+
+
+def with_key(connection_string, name, key):
+    parts = dict(part.split("=", 1) for part in connection_string.split(";") if part)
+    parts |= {"SharedAccessKeyName": name, "SharedAccessKey": key}
+    return ";".join(map("=".join, parts.items()))

@@ -66,7 +66,9 @@ abstract class Fixture {
                 opened.pop().close();
             }
         } finally {
-            host.exit();
+            if (host != Host.TRUSTED) {
+                host.exit();
+            }
         }
     }
 

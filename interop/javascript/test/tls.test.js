@@ -1,0 +1,25 @@
+import assert from "node:assert/strict";
+import { spawn } from "node:child_process";
+import { once } from "node:events";
+import { text } from "node:stream/consumers";
+import { test } from "node:test";
+import { fileURLToPath } from "node:url";
+import { connect, message, setUp } from "./app.js";
+import { host } from "./host.js";
+
+test("without the CA", async (t) => {
+  const { sender } = await setUp(t, {}, connect(t, host.tlsConnectionString));
+  await assert.rejects(sender.sendMessages(message("a")), /certificate/);
+});
+
+// Node reads NODE_EXTRA_CA_CERTS only as it starts, and the CA is as new as the host.
+test("with the CA: trusting.js", async (t) => {
+  const child = spawn(process.execPath, ["--test-reporter=spec", fileURLToPath(new URL("trusting.js", import.meta.url))], {
+    env: { NODE_EXTRA_CA_CERTS: host.caFile, PEEKLOCK_GREETING: JSON.stringify(host) },
+    stdio: ["ignore", "pipe", "inherit"],
+    signal: t.signal,
+  });
+  const [report, [status]] = await Promise.all([text(child.stdout), once(child, "exit")]);
+  assert.equal(status, 0, report);
+  assert.match(report, /pass [1-9]/);
+});

@@ -48,9 +48,12 @@ func (k *Keyring) verifyBearer(ctx context.Context, token string, forARM bool, n
 	if err != nil {
 		return Grant{}, err
 	}
+	if claims.Roles == nil {
+		return Grant{}, errNoRole
+	}
 	grant := Grant{Expires: claims.Expiry.Time()}
 	var known []string
-	for _, role := range claims.Roles {
+	for _, role := range *claims.Roles {
 		if rights, _ := parseRole(role); rights != 0 && !strings.Contains(role, "\n") {
 			grant.Rights, known = grant.Rights|rights, append(known, role)
 		}

@@ -71,6 +71,7 @@ func TestBearerTokensAreVerified(t *testing.T) {
 		sign(issuer, "exp", nil):                                    "never expires",
 		sign(issuer, "aud", "https://management.azure.com"):         "another audience",
 		sign(issuer, "roles", []string{"Reader", "Send:"}):          "no role",
+		sign(issuer, "roles", nil):                                  "no role",
 		sign(issuer, "roles", 7):                                    "malformed",
 		sign(issuer, "pad", strings.Repeat("x", 16<<10)):            "over the limit",
 		sign(other):                    "another issuer",
@@ -78,7 +79,7 @@ func TestBearerTokensAreVerified(t *testing.T) {
 		altered:                        "not signed",
 		withAlgorithm("none"):          "malformed",
 		withAlgorithm("HS256"):         "malformed",
-		"Bearer ":                      "empty",
+		"Bearer":                       "empty",
 	} {
 		wantVerdict(t, ring, header, now, want)
 	}

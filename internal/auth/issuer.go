@@ -70,7 +70,7 @@ func NewIssuer(config IssuerConfig) (*Issuer, error) {
 
 type claims struct {
 	jwt.Claims
-	Roles jwt.Audience `json:"roles"` // the type takes one string, or a list
+	Roles *jwt.Audience `json:"roles"` // the type takes one string, or a list
 }
 
 func (i *Issuer) verify(ctx context.Context, token string, forARM bool, now time.Time) (claims, error) {

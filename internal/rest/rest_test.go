@@ -164,7 +164,7 @@ func TestTopicsDeadLettersAndSessions(t *testing.T) {
 		w.do(201, "POST /a/messages/messages", "x")
 		w.do(200, "PUT "+w.do(201, "POST /a/messages/subscriptions/s/messages/head", "").Header().Get("Location"), "")
 		dead := w.do(201, "POST /a/messages/subscriptions/s/%24DeadLetterQueue/messages/head", "")
-		w.equal(dead.Header()["DeadLetterReason"], []string{`"MaxDeliveryCountExceeded"`})
+		w.equal(map[string][]string(dead.Header())["DeadLetterReason"], []string{`"MaxDeliveryCountExceeded"`})
 		w.do(200, "DELETE "+dead.Header().Get("Location"), "")
 		w.do(204, "DELETE /q/$Transfer/$DeadLetterQueue/messages/head?timeout=0", "")
 

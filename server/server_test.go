@@ -86,12 +86,21 @@ func TestDifferencesNameOnlyWhatWasAskedFor(t *testing.T) {
 func TestABadConfigIsRefusedBeforeAnythingIsMade(t *testing.T) {
 	t.Chdir(t.TempDir())
 	for mention, config := range map[string]Config{
-		"choose one":     {Memory: true, DataDir: "d"},
-		"HOST:PORT":      {Listen: []string{"5672"}},
-		"semicolons":     {RootKey: "a;b"},
-		"Name":           {Queues: []Queue{{Name: "two words"}}},
-		"LockDuration":   {Queues: []Queue{{Name: "q", Config: broker.QueueConfig{LockDuration: -1}}}},
-		"declared twice": {Queues: []Queue{{Name: "q"}, {Name: "Q", Config: broker.QueueConfig{RequiresSession: true}}}},
+		"choose one":        {Memory: true, DataDir: "d"},
+		"HOST:PORT":         {Listen: []string{"5672"}},
+		"semicolons":        {RootKey: "a;b"},
+		"Name":              {Queues: []Queue{{Name: "two words"}}},
+		"LockDuration":      {Queues: []Queue{{Name: "q", Config: broker.QueueConfig{LockDuration: -1}}}},
+		"no scheme, port":   {Hosts: []string{"bus:5671"}},
+		"both files":        {TLSCertFile: "cert.pem"},
+		"missing.pem":       {TLSCertFile: "missing.pem", TLSKeyFile: "missing.pem"},
+		"missing.json":      {ConfigFiles: []string{"missing.json"}},
+		"negative":          {MaxConnections: -1},
+		"Read":              {Keys: []Key{{Name: "k", Secret: "s", Rights: []string{"Read"}}}},
+		"a secret":          {Keys: []Key{{Name: "k", Rights: []string{"Send"}}}},
+		"https":             {OIDCIssuer: "http://issuer.example"},
+		"without an issuer": {OIDCAudiences: []string{"a"}},
+		"declared twice":    {Queues: []Queue{{Name: "q"}, {Name: "Q", Config: broker.QueueConfig{RequiresSession: true}}}},
 	} {
 		if _, err := start(t, config); err == nil || !strings.Contains(err.Error(), mention) {
 			t.Errorf("got %v, want a mention of %s", err, mention)

@@ -6,7 +6,9 @@ import (
 	"context"
 	"io"
 	"os"
+	"os/exec"
 	"path/filepath"
+	"runtime"
 	"strings"
 	"testing"
 
@@ -18,7 +20,16 @@ import (
 	"github.com/peeklock/peeklock/store/pebblestore"
 )
 
-func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
+// beTheProgram is a variable that makes the test binary act as peeklock.
+const beTheProgram = "TEST_BE_PEEKLOCK"
+
+func TestMain(m *testing.M) {
+	if os.Getenv(beTheProgram) != "" {
+		main()
+		return
+	}
+	goleak.VerifyTestMain(m)
+}
 
 func must[T any](v T, err error) T {
 	if err != nil {
@@ -82,6 +93,45 @@ func TestFlagsOverrideTheEnvironment(t *testing.T) {
 	}
 	if strings.Contains(out, "hush") || len(must(os.ReadDir("."))) > 0 {
 		t.Errorf("the key was printed, or a folder was made:\n%s", out)
+	}
+}
+
+func TestTheBannerListsTopicsAndHidesAFilesRootKey(t *testing.T) {
+	t.Chdir(t.TempDir())
+	const config = `{"UserConfig": {"Namespaces": [{"Name": "n", "Topics": [{"Name": "events"}]}]},
+		"Peeklock": {"Keys": [{"Name": "RootManageSharedAccessKey", "Key": "hush;hush", "Rights": ["Manage"]}]}}`
+	if err := os.WriteFile("Config.json", []byte(config), 0o600); err != nil {
+		t.Fatal(err)
+	}
+	out := serveBriefly(t, "--memory", "--listen", "127.0.0.1:0", "--config", "Config.json")
+	if !strings.Contains(out, "  Topics:     events\n") || strings.Contains(out, "hush") {
+		t.Error(out)
+	}
+}
+
+func TestBackupOverTLS(t *testing.T) {
+	if runtime.GOOS != "linux" {
+		t.Skip("SSL_CERT_FILE is not read here")
+	}
+	t.Chdir(t.TempDir())
+	srv, stranger := servertest.Start(t), servertest.Start(t)
+	response := must(srv.HTTPClient().Get("https://" + srv.Addr + "/-/ca.pem"))
+	defer response.Body.Close()
+	if err := os.WriteFile("ca.pem", must(io.ReadAll(response.Body)), 0o600); err != nil {
+		t.Fatal(err)
+	}
+	// The system's roots are read once in a process, so the command gets its own.
+	run := func(connection string) (string, error) {
+		cmd := exec.Command(must(os.Executable()), "backup", "copy", "--force", "--connection-string", connection)
+		cmd.Env = append(os.Environ(), beTheProgram+"=1", "SSL_CERT_FILE=ca.pem")
+		out, err := cmd.CombinedOutput()
+		return string(out), err
+	}
+	if out, err := run(srv.TLSConnectionString); err != nil || !strings.Contains(out, "Wrote copy") {
+		t.Errorf("%v: %s", err, out)
+	}
+	if out, err := run(stranger.TLSConnectionString); err == nil || !strings.Contains(out, "SSL_CERT_FILE") {
+		t.Errorf("%v: %s", err, out)
 	}
 }
 

@@ -191,17 +191,19 @@ test("a missing, conflicting or invalid rule", async (t) => {
   await assert.rejects(admin.deleteRule(topic, "s", "r"), missing);
 });
 
-// As in Azure, an update detaches links, and the SDK attaches them again.
+// A send that crossed a detach would wait out the SDK's 60 seconds, so only the receiver is detached.
 test("a sender and a subscriber outlive an update", async (t) => {
-  const client = connect(t, host.connectionString, { maxRetries: 3, retryDelayInMs: 10 });
-  const { queue, sender, receiver } = await setUp(t, {}, client);
+  const { queue, sender, receiver } = await setUp(t);
   const handler = subscribe(receiver);
-  for (const id of ["before", "after"]) {
-    await sender.sendMessages(message(id));
-    (await handler.next(id)).finish();
-    await untilEmpty(receiver);
-    await admin.updateQueue({ ...(await admin.getQueue(queue)), userMetadata: id });
-  }
+  await sender.sendMessages(message("before"));
+  (await handler.next("before")).finish();
+  await untilEmpty(receiver);
+
+  await admin.updateQueue({ ...(await admin.getQueue(queue)), userMetadata: "updated" });
+  assert.match((await handler.failure()).error.message, /updated/);
+  await sender.sendMessages(message("after"));
+  (await handler.next("after")).finish();
+  await untilEmpty(receiver);
 });
 
 test("forwarding", async (t) => {

@@ -159,10 +159,10 @@ def test_a_name_with_slashes(admin, client):
 
 
 def test_an_update_reaches_open_links(host, admin, connect):
-    """As in Azure, an update detaches links, so the client needs a retry to attach them again."""
+    """An update detaches an idle receiver, which needs a retry to attach again. A sender needs none."""
     queue = admin.create_queue(fresh())
-    client = connect(retry_total=1, retry_backoff_factor=0)
-    with client.get_queue_sender(queue.name) as sender, client.get_queue_receiver(queue.name) as receiver:
+    patient = connect(retry_total=1, retry_backoff_factor=0)
+    with connect().get_queue_sender(queue.name) as sender, patient.get_queue_receiver(queue.name) as receiver:
         admin.update_queue(queue, max_delivery_count=1)
         sender.send_messages(ServiceBusMessage("a"))
         receiver.abandon_message(receive_one(receiver))

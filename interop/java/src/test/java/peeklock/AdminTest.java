@@ -152,13 +152,12 @@ class AdminTest extends TrustedFixture {
         assertPages("r", admin.listRules(topic, "z"), RuleProperties::getName);
     }
 
-    /** As in Azure, an update detaches links, and the SDK attaches them again. */
+    /** An update detaches an idle receiver, which the SDK attaches again. A sender needs no retry. */
     @Test
     void clientsOutliveAnUpdate() {
         String queue = freshQueue();
-        var connection = connect().retryOptions(retries());
-        var sender = sender(connection, queue);
-        var receiver = receiver(connection.receiver().queueName(queue));
+        var sender = sender(queue);
+        var receiver = receiver(connect().retryOptions(retries()).receiver().queueName(queue));
         for (String body : List.of("before", "after")) {
             sender.sendMessage(new ServiceBusMessage(body));
             var message = receiveOne(receiver);

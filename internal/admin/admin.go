@@ -11,6 +11,7 @@ import (
 	"net/http"
 	"strconv"
 	"strings"
+	"sync"
 	"time"
 
 	"github.com/peeklock/peeklock/clockx"
@@ -40,6 +41,9 @@ type front struct {
 	Options
 	started time.Time
 	notes   notes
+
+	// updating keeps an update from writing back what another has just removed, such as a key.
+	updating sync.Mutex
 }
 
 // New returns the handler of all routes.
@@ -64,33 +68,6 @@ func (f *front) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	} else {
 		c.serveAtom(segments)
 	}
-}
-
-// check verifies that the request has a right on path.
-func (c *call) check(path string, right auth.Rights) error {
-	return c.checkHeader("Authorization", path, right)
-}
-
-// checkHeader also takes a bearer token without its scheme, which is how the Go
-// client always sends one, and the JavaScript client a supplementary one.
-func (c *call) checkHeader(header, path string, right auth.Rights) error {
-	token := c.r.Header.Get(header)
-	if token != "" && !strings.Contains(token, " ") {
-		token = "Bearer " + token
-	}
-	r := c.r.Clone(c.r.Context())
-	r.Header.Set("Authorization", token)
-	_, err := c.Keys.CheckRequest(r, path, right, clockx.Real().Now())
-	return err
-}
-
-// checkTarget verifies that the caller may manage the entity that it wants to
-// forward to. SDKs sign a request for one entity, and add a token for the other.
-func (c *call) checkTarget(field, target, header string) error {
-	if c.check(target, auth.Manage) == nil || c.checkHeader(header, target, auth.Manage) == nil {
-		return nil
-	}
-	return refuse(http.StatusUnauthorized, "Manage claims required on '%.300s', the target of %s. Use a key that covers both entities, or give the target's token in %s.", target, field, header)
 }
 
 // allow refuses a method that a resource does not have.

@@ -203,10 +203,12 @@ func (c *call) armProperties() (*node, error) {
 }
 
 // armEntity only reads if wanted is nil.
-func (c *call) armEntity(t target, collection string, wanted *node) (object, error) {
-	v, err := c.get(t)
-	if wanted != nil && (err == nil || isMissing(err)) {
-		v, err = c.armPut(t, v, err == nil, wanted)
+func (c *call) armEntity(t target, collection string, wanted *node) (_ object, err error) {
+	var v *view
+	if wanted == nil {
+		v, err = c.get(t)
+	} else {
+		v, err = c.armPut(t, wanted)
 	}
 	if err != nil {
 		return nil, err
@@ -214,7 +216,7 @@ func (c *call) armEntity(t target, collection string, wanted *node) (object, err
 	return v.resource(collection), nil
 }
 
-func (c *call) armPut(t target, old *view, exists bool, wanted *node) (*view, error) {
+func (c *call) armPut(t target, wanted *node) (*view, error) {
 	description := branch(wanted.name)
 	description.value = wanted.value
 	for _, n := range wanted.children {
@@ -227,10 +229,10 @@ func (c *call) armPut(t target, old *view, exists bool, wanted *node) (*view, er
 			description.children = append(description.children, n)
 		}
 	}
-	if !exists {
+	if _, err := c.find(t); isMissing(err) {
 		return c.create(t, description)
 	}
-	return c.update(old, description, func(spec *manage.Spec, old manage.Spec) {
+	return c.update(t, description, func(spec *manage.Spec, old manage.Spec) {
 		spec.Keys, spec.UserMetadata = old.Keys, old.UserMetadata
 	})
 }

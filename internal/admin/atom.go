@@ -181,8 +181,8 @@ func (c *call) atomPut(t target) error {
 	var v *view
 	if !updating {
 		v, err = c.create(t, description)
-	} else if v, err = c.get(t); err == nil {
-		v, err = c.update(v, description, func(spec *manage.Spec, old manage.Spec) {
+	} else {
+		v, err = c.update(t, description, func(spec *manage.Spec, old manage.Spec) {
 			if c.apiVersion() < "2021-05" {
 				spec.MaxMessageSizeInKilobytes = old.MaxMessageSizeInKilobytes
 			}

@@ -112,7 +112,13 @@ func (c *call) create(t target, description *node) (*view, error) {
 
 // update replaces all settings but those that are fixed, and those that the
 // request's dialect cannot express.
-func (c *call) update(before *view, description *node, keep func(spec *manage.Spec, old manage.Spec)) (*view, error) {
+func (c *call) update(t target, description *node, keep func(spec *manage.Spec, old manage.Spec)) (*view, error) {
+	c.updating.Lock()
+	defer c.updating.Unlock()
+	before, err := c.get(t)
+	if err != nil {
+		return nil, err
+	}
 	old := before.Spec
 	d := &draft{kind: before.Kind, old: &old}
 	d.RequiresSession, d.RequiresDuplicateDetection, d.EnablePartitioning = old.RequiresSession, old.RequiresDuplicateDetection, old.EnablePartitioning

@@ -2,7 +2,6 @@ package admin
 
 import (
 	"cmp"
-	"math"
 	"strconv"
 	"strings"
 	"time"
@@ -128,7 +127,7 @@ func number(field func(*manage.Spec) *int, least int) property {
 		set: func(d *draft, n *node) error {
 			value, err := strconv.ParseInt(n.word(), 10, 32)
 			if old := *field(d.before()); err != nil || int(value) < least && (old == 0 || int(value) != old) {
-				return n.invalid("It must be a whole number from %d to %d.", least, math.MaxInt32)
+				return n.invalid("It must be a whole number of 32 bits, and %d or more.", least)
 			}
 			*field(&d.Spec) = int(value)
 			return nil

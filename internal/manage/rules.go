@@ -67,7 +67,7 @@ func (m *Manager) ReplaceRule(ctx context.Context, path string, rule broker.Rule
 	}
 	if err = s.RemoveRule(ctx, rule.Name); err == nil {
 		err = s.AddRule(ctx, rule)
-		if errors.Is(err, broker.ErrQuotaExceeded) { // the stand-in has the last place
+		if errors.Is(err, broker.ErrQuotaExceeded) { // the stand-in has the topic's last place, so a gap cannot be helped
 			return errors.Join(s.RemoveRule(ctx, standIn.Name), s.AddRule(ctx, rule))
 		}
 	}

@@ -1,0 +1,49 @@
+package admin
+
+import (
+	"net/http"
+	"net/url"
+	"strings"
+
+	"github.com/peeklock/peeklock/clockx"
+	"github.com/peeklock/peeklock/internal/auth"
+)
+
+const signatureScheme = "SharedAccessSignature "
+
+// check verifies that the request has a right on path.
+func (c *call) check(path string, right auth.Rights) error {
+	_, err := c.verify(c.r.Header.Get("Authorization"), path, right)
+	return err
+}
+
+// verify puts the scheme right. The Go and Java admin clients leave it off a
+// bearer token, and Python's calls a ready-made signature a bearer token.
+func (c *call) verify(token, path string, right auth.Rights) (auth.Grant, error) {
+	if token != "" && !strings.Contains(token, " ") {
+		token = "Bearer " + token
+	} else if strings.HasPrefix(token, "Bearer "+signatureScheme) {
+		token = strings.TrimPrefix(token, "Bearer ")
+	}
+	r := c.r.Clone(c.r.Context())
+	r.Header.Set("Authorization", token)
+	return c.Keys.CheckRequest(r, path, right, clockx.Real().Now())
+}
+
+// checkTarget verifies that the caller may manage the entity that it wants to
+// forward to. SDKs sign a request for one entity, and add a token for the other.
+func (c *call) checkTarget(field, target, header string) error {
+	token := c.r.Header.Get(header)
+	if _, err := c.verify(token, target, auth.Manage); err == nil || c.check(target, auth.Manage) == nil {
+		return nil
+	}
+	// The Go client signs a bare name as it is, so "shop/orders" reads as the path
+	// "orders" on the host "shop". The key of an entity "orders" must not pass.
+	if fields, _ := url.ParseQuery(strings.TrimPrefix(token, signatureScheme)); len(fields["sr"]) == 1 && strings.EqualFold(fields.Get("sr"), target) {
+		if grant, err := c.verify(token, auth.PathOf(target), auth.Manage); err == nil && !grant.Revocable() {
+			return nil
+		}
+	}
+	return refuse(http.StatusUnauthorized,
+		"Manage claims required on '%.300s', the target of %s. Use a key that covers both entities, or give the target's token in %s.", target, field, header)
+}

@@ -36,8 +36,12 @@ fi
 "$work/bin/peeklock" serve --dev --listen "127.0.0.1:${address#*:}" --data "$out/data" --config "$config" >"$out/2-server.log" 2>&1 &
 server=$!
 trap 'kill $server 2>/dev/null; wait; rm -rf "$out/data"' EXIT
-until curl -fs "http://$address/health" >/dev/null; do
-	kill -0 $server 2>/dev/null || { echo "the server did not start" >"$out/verdict" && exit; }
+deadline=$((SECONDS + 120))
+until curl -fs -m 10 "http://$address/health" >/dev/null; do
+	if ! kill -0 $server 2>/dev/null || ((SECONDS > deadline)); then
+		echo "the server did not start" >"$out/verdict"
+		exit
+	fi
 	sleep 0.2
 done
 curl -fsS -o "$out/ca.pem" "http://$address/-/ca.pem"

@@ -59,10 +59,10 @@ func (g *guarded) appOf(client *sb.Client, queue string) *app {
 	return a
 }
 
-func (g *guarded) withToken(token, queue string) *app {
+func (g *guarded) withToken(token string) *app {
 	client, err := sb.NewClient(g.addr, fixedToken(token), &sb.ClientOptions{TLSConfig: g.tls, RetryOptions: noRetries})
 	check(g.t, err)
-	return g.appOf(client, queue)
+	return g.appOf(client, orders)
 }
 
 func (g *guarded) withKey(name, secret, queue string) *app {
@@ -102,18 +102,18 @@ func TestTokenCredentials(t *testing.T) {
 		"'Send' claim":     issuer.Token("Azure Service Bus Data Receiver"),
 		"does not cover":   issuer.Token("Send:orders/x"),
 	} {
-		wantSendRefused(g.withToken(token, orders), why)
+		wantSendRefused(g.withToken(token), why)
 		_, err := g.admin(token).GetQueue(patient(t), orders, nil)
 		if e, ok := errors.AsType[*azcore.ResponseError](err); !ok || e.StatusCode != http.StatusUnauthorized {
 			t.Fatalf("%s: the admin client got %v", why, err)
 		}
 	}
 
-	g.withToken(issuer.Token("Azure Service Bus Data Sender:orders"), orders).send("a")
+	g.withToken(issuer.Token("Azure Service Bus Data Sender:orders")).send("a")
 	counts, err := g.admin(issuer.Token(owner...)).GetQueueRuntimeProperties(patient(t), orders, nil)
 	check(t, err)
 	equal(t, "active messages", counts.ActiveMessageCount, 1)
-	a := g.withToken(issuer.Token("Azure Service Bus Data Receiver"), orders)
+	a := g.withToken(issuer.Token("Azure Service Bus Data Receiver"))
 	r := a.receiver()
 	m := a.next(r, "a", 1)
 	check(t, r.RenewMessageLock(a.ctx, m, nil))
@@ -149,7 +149,7 @@ func TestAnEntitysKeysOpenItAloneUntilTheyAreRemoved(t *testing.T) {
 func TestMessagesCrossBetweenRESTAndTheSDK(t *testing.T) {
 	t.Parallel()
 	g := startGuarded(t, server.Config{Dev: true})
-	a := g.withToken("anything", orders)
+	a := g.withToken("anything")
 	call := func(method, url, body string, status int) (http.Header, string) {
 		t.Helper()
 		r, err := http.NewRequestWithContext(a.ctx, method, url, strings.NewReader(body))

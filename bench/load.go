@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"maps"
 	"os"
+	"slices"
 	"strconv"
 	"sync"
 	"time"
@@ -126,7 +127,7 @@ func drive(ctx context.Context, server *instance, l load, d time.Duration) (samp
 
 	n := float64(r.ledger.made.Load())
 	s := sample{messages: n, throughput: n / end.Sub(start).Seconds(), serverCPU: micros(used) / n, clientCPU: micros(client) / n}
-	if times := append(r.sendTimes, r.ledger.latencies...); len(times) > 0 {
+	if times := slices.Concat(r.sendTimes, r.ledger.latencies); len(times) > 0 {
 		maps.Copy(s, percentiles(times))
 	}
 	return s, context.Cause(ctx)

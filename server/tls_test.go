@@ -2,6 +2,7 @@ package server
 
 import (
 	"bytes"
+	"context"
 	"crypto/tls"
 	"crypto/x509"
 	"encoding/pem"
@@ -27,7 +28,9 @@ func fetchAs(s *Server, url string, ca []byte) (status int, body []byte, err err
 	response, err := (&http.Client{Transport: &http.Transport{
 		DisableKeepAlives: true,
 		TLSClientConfig:   &tls.Config{RootCAs: roots},
-		Dial:              func(network, _ string) (net.Conn, error) { return net.Dial(network, s.Addrs()[0].String()) },
+		DialContext: func(ctx context.Context, network, _ string) (net.Conn, error) {
+			return new(net.Dialer).DialContext(ctx, network, s.Addrs()[0].String())
+		},
 	}}).Get(url)
 	if err != nil {
 		return 0, nil, err

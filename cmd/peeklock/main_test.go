@@ -115,7 +115,10 @@ func TestBackupOverTLS(t *testing.T) {
 	}
 	t.Chdir(t.TempDir())
 	srv, stranger := servertest.Start(t), servertest.Start(t)
-	response := must(srv.HTTPClient().Get("https://" + srv.Addr + "/-/ca.pem"))
+	response, err := srv.HTTPClient().Get("https://" + srv.Addr + "/-/ca.pem")
+	if err != nil {
+		t.Fatal(err)
+	}
 	defer response.Body.Close()
 	if err := os.WriteFile("ca.pem", must(io.ReadAll(response.Body)), 0o600); err != nil {
 		t.Fatal(err)

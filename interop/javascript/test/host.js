@@ -13,6 +13,9 @@ import { fileURLToPath } from "node:url";
  */
 export const host = JSON.parse(process.env.PEEKLOCK_GREETING || (await start()));
 
+// The SDK sends the endpoint's host as the TLS server name, and from version 25 Node refuses an IP address there.
+export const tlsConnectionString = host.tlsConnectionString.replace("127.0.0.1", "localhost");
+
 /** @returns {Promise<string>} the host's greeting */
 async function start() {
   const program = process.env.PEEKLOCK_HOST || fileURLToPath(new URL("../../../bin/host", import.meta.url));

@@ -5,10 +5,10 @@ import { text } from "node:stream/consumers";
 import { test } from "node:test";
 import { fileURLToPath } from "node:url";
 import { connect, message, setUp } from "./app.js";
-import { host } from "./host.js";
+import { host, tlsConnectionString } from "./host.js";
 
 test("without the CA", async (t) => {
-  const { sender } = await setUp(t, {}, connect(t, host.tlsConnectionString));
+  const { sender } = await setUp(t, {}, connect(t, tlsConnectionString));
   await assert.rejects(sender.sendMessages(message("a")), /certificate/);
 });
 

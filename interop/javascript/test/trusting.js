@@ -5,9 +5,9 @@ import { test } from "node:test";
 import { parseServiceBusConnectionString, ServiceBusAdministrationClient, ServiceBusClient } from "@azure/service-bus";
 import WebSocket from "ws";
 import { failsWith, hour, message, next, peek, setUp } from "./app.js";
-import { host } from "./host.js";
+import { host, tlsConnectionString } from "./host.js";
 
-const namespace = new URL(parseServiceBusConnectionString(host.tlsConnectionString).endpoint).host;
+const namespace = new URL(parseServiceBusConnectionString(tlsConnectionString).endpoint).host;
 const retryOptions = { maxRetries: 0 };
 
 /** @param {string} token */
@@ -18,7 +18,7 @@ for (const [transport, options] of Object.entries({
   WebSockets: { retryOptions, webSocketOptions: { webSocket: WebSocket } },
 })) {
   for (const [proof, connect] of Object.entries({
-    key: () => new ServiceBusClient(host.tlsConnectionString, options),
+    key: () => new ServiceBusClient(tlsConnectionString, options),
     token: () => new ServiceBusClient(namespace, credential(host.token), options),
   })) {
     test(`${transport} with a ${proof}`, async (t) => {
@@ -45,7 +45,7 @@ for (const [transport, options] of Object.entries({
 }
 
 test("management with a key, a token and a foreign token", async () => {
-  const byKey = new ServiceBusAdministrationClient(host.tlsConnectionString, { retryOptions });
+  const byKey = new ServiceBusAdministrationClient(tlsConnectionString, { retryOptions });
   const byToken = new ServiceBusAdministrationClient(namespace, credential(host.token), { retryOptions });
   const stranger = new ServiceBusAdministrationClient(namespace, credential(host.foreignToken), { retryOptions });
   await byKey.createQueue("target");

@@ -115,6 +115,16 @@ def test_tokens(host, options, queue):
     assert host.counts(queue) == {"Active": 1}
 
 
+def test_websockets(host, options, queue):
+    options |= {"custom_endpoint_address": "sb://localhost:5671"}  # WebSockets, on this port in place of 443
+    with ServiceBusClient("localhost", Credential(host.token), **options) as client:
+        send(client, queue, "a" * 200_000)
+        with client.get_queue_receiver(queue) as receiver:
+            message = receive_one(receiver)
+            receiver.complete_message(message)
+    assert (str(message), host.counts(queue)) == ("a" * 200_000, {})
+
+
 def test_management(host, client, monkeypatch):
     monkeypatch.setenv("REQUESTS_CA_BUNDLE", host.ca_file)  # this version's admin client ignores connection_verify
     # Without a port in the endpoint, the admin client would use 443.

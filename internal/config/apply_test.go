@@ -60,7 +60,7 @@ func (f fixture) send(path string) {
 }
 
 func (f fixture) count(path string) int {
-	return int(must(must(f.Find(path)).Handle.Stats(f.t.Context())).Active)
+	return must(must(f.Find(path)).Handle.Stats(f.t.Context())).Active
 }
 
 func TestANamespaceGetsWhatTheFileSaysOnce(t *testing.T) {

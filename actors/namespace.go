@@ -136,7 +136,7 @@ func (n *Namespace) restore(ctx context.Context, catalog journal.Catalog) error 
 		if err := ctx.Err(); err != nil {
 			return err
 		}
-		e, s, err := n.newEntity(record)
+		e, s, err := n.newEntity(record, n.store)
 		if err != nil {
 			return fmt.Errorf("load %s %q: %w", record.Kind, record.Name, err)
 		}

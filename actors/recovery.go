@@ -7,6 +7,7 @@ import (
 	"github.com/peeklock/peeklock/clockx"
 	"github.com/peeklock/peeklock/internal/command"
 	"github.com/peeklock/peeklock/internal/journal"
+	"github.com/peeklock/peeklock/internal/storage"
 )
 
 // After a panic or a failed commit, memory may say what the store does not.
@@ -34,15 +35,18 @@ type (
 	}
 )
 
-// load reads an entity from the store, but for its bodies.
-func (e *entity) load(record journal.Entity) (*state, error) {
+// load reads an entity from the store, but for its bodies. A new one is loaded from nil.
+func (e *entity) load(record journal.Entity, from storage.Reader) (*state, error) {
 	s := &state{
 		journal: journal.New(e.id), directory: &e.directory,
 		lines: map[journal.Place]*line{}, sessions: map[broker.LockToken]*line{},
 	}
 	err := catching(func() (err error) {
 		s.host, err = broker.NewHost(e.ns.clock.Now(), record, s.journal, func(to journal.Restorer) error {
-			return journal.Replay(e.ns.store, e.id, to)
+			if from == nil {
+				return nil
+			}
+			return journal.Replay(from, e.id, to)
 		})
 		return err
 	})
@@ -61,7 +65,7 @@ func (e *entity) reload() reloaded {
 	if err != nil {
 		return reloaded{err: err}
 	}
-	s, err := e.load(record)
+	s, err := e.load(record, e.ns.store)
 	return reloaded{s, err}
 }
 

@@ -28,45 +28,8 @@ type topology struct {
 	// unsure deletes what a failed commit may have left in the store, though it is
 	// not in memory. It goes ahead of the next change.
 	unsure []storage.Op
-}
 
-// create adds an entity, and returns once it is stored.
-func (n *Namespace) create(ctx context.Context, record journal.Entity) (*entity, error) {
-	name := record.Name
-	var created *entity
-	err := n.change(ctx, func() error {
-		if err := cmp.Or(broker.ValidateName(name), n.checkForwarding(name, record.Settings)); err != nil {
-			return err
-		}
-		if old := n.entities[strings.ToLower(name)]; old != nil && !old.isClosed() {
-			return broker.ErrEntityAlreadyExists
-		} else if old != nil { // it was idle, and its deletion is waiting for a turn
-			if err := n.remove(old); err != nil {
-				return err
-			}
-		}
-		if len(n.entities) >= n.topology.limit {
-			return fmt.Errorf("%w: the namespace has %d queues and topics: delete some, or raise the limit", broker.ErrQuotaExceeded, len(n.entities))
-		}
-		n.topology.lastID++
-		now := n.clock.Now().UnixMicro()
-		record.ID, record.Profile.Created, record.Profile.Updated = n.topology.lastID, now, now
-		e, s, err := n.newEntity(record)
-		if err != nil {
-			return err
-		}
-		// With the defaults filled in, so that a later release's cannot change it.
-		if err := n.commitChange(e, journal.CreateOps(s.host.Record())); err != nil {
-			return err
-		}
-		created = e
-		n.add(map[*entity]*state{e: s})
-		return nil
-	})
-	if err != nil {
-		return nil, &opError{"create", name, err}
-	}
-	return created, nil
+	creations creations
 }
 
 // checkForwarding refuses a target that does not exist. Loops are allowed, and
@@ -115,7 +78,7 @@ func (n *Namespace) delete(ctx context.Context, name string, isTopic bool) error
 func (n *Namespace) remove(e *entity) error {
 	e.close(fmt.Errorf("%w: it was deleted", broker.ErrEntityNotFound))
 	<-e.stopped
-	err := n.commitChange(e, journal.DeleteOps(e.id, e.name))
+	err := n.commitChange(journal.DeleteOps(e.id, e.name), e)
 	n.mu.Lock()
 	defer n.mu.Unlock()
 	delete(n.entities, strings.ToLower(e.name))
@@ -171,10 +134,10 @@ func (n *Namespace) change(ctx context.Context, f func() error) error {
 	}
 }
 
-func (n *Namespace) commitChange(e *entity, ops []storage.Op) error {
+func (n *Namespace) commitChange(ops []storage.Op, of ...*entity) error {
 	err := n.commitTopology(ops)
-	if err != nil {
-		n.topology.unsure = append(n.topology.unsure, journal.DeleteOps(e.id, e.name)...)
+	for i := 0; err != nil && i < len(of); i++ {
+		n.topology.unsure = append(n.topology.unsure, journal.DeleteOps(of[i].id, of[i].name)...)
 	}
 	return err
 }
@@ -187,12 +150,12 @@ func (n *Namespace) commitTopology(ops []storage.Op) error {
 	return nil
 }
 
-func (n *Namespace) newEntity(record journal.Entity) (*entity, *state, error) {
+func (n *Namespace) newEntity(record journal.Entity, from storage.Reader) (*entity, *state, error) {
 	e := &entity{
 		ns: n, id: record.ID, name: record.Name, isTopic: record.Kind == journal.KindTopic,
 		room: semaphore.NewWeighted(queueRoom), stopped: make(chan struct{}),
 	}
-	s, err := e.load(record)
+	s, err := e.load(record, from)
 	return e, s, err
 }
 

@@ -125,9 +125,11 @@ func administer(host broker.Host, q *broker.Queue, cmd command.Command) ([]broke
 	case *command.DeleteSubscription:
 		return nil, host.DeleteSubscription(q)
 	case *command.AddRule:
-		return nil, host.AddRule(q, cmd.Rule)
+		return nil, host.ChangeRules(q, nil, []broker.Rule{cmd.Rule})
 	case *command.RemoveRule:
-		return nil, host.RemoveRule(q, cmd.Name)
+		return nil, host.ChangeRules(q, []string{cmd.Name}, nil)
+	case *command.ChangeRules:
+		return nil, host.ChangeRules(q, cmd.Remove, cmd.Add)
 	case *command.ListRules:
 		return host.Rules(q, cmd.Skip, cmd.Limit)
 	}

@@ -191,25 +191,12 @@ func (h Host) DeleteSubscription(q *Queue) error {
 	return nil
 }
 
-// AddRule gives a subscription another rule.
-func (h Host) AddRule(q *Queue, r Rule) error {
+// ChangeRules removes some of a subscription's rules and adds others, all or none.
+func (h Host) ChangeRules(q *Queue, remove []string, add []Rule) error {
 	if q.family == q.root {
 		return errNoSubscription
 	}
-	prepared, err := q.prepareRules(q.rules, []Rule{r})
-	if err == nil {
-		q.use()
-		q.addRules(prepared)
-	}
-	return err
-}
-
-// RemoveRule removes one of a subscription's rules.
-func (h Host) RemoveRule(q *Queue, name string) error {
-	if q.family == q.root {
-		return errNoSubscription
-	}
-	return q.removeRule(name)
+	return q.changeRules(remove, add)
 }
 
 // Rules returns up to limit of a subscription's rules in name order, after the first skip.

@@ -166,10 +166,18 @@ func compile(record journal.Rule) (*rule, error) {
 	return &rule{record, compiled}, err
 }
 
-// prepareRules compiles rules that are to join the existing ones, and changes nothing.
-func (e *entity) prepareRules(existing map[string]*rule, rules []Rule) (map[string]*rule, error) {
+// prepareRules compiles rules that are to join the existing ones but for those
+// that are leaving, and changes nothing.
+func (e *entity) prepareRules(existing, leaving map[string]*rule, rules []Rule) (map[string]*rule, error) {
 	prepared := map[string]*rule{}
 	sql, correlation := e.topic.sqlRules, e.topic.correlationRules
+	for _, r := range leaving {
+		if r.limited() {
+			sql--
+		} else {
+			correlation--
+		}
+	}
 	for i := range rules {
 		record, err := rules[i].record(e.now)
 		var r *rule
@@ -177,7 +185,7 @@ func (e *entity) prepareRules(existing map[string]*rule, rules []Rule) (map[stri
 			r, err = compile(record)
 		}
 		key := strings.ToLower(record.Name)
-		if err == nil && (existing[key] != nil || prepared[key] != nil) {
+		if err == nil && (existing[key] != nil && leaving[key] == nil || prepared[key] != nil) {
 			err = ErrEntityAlreadyExists
 		}
 		if err != nil {
@@ -202,13 +210,26 @@ func (f *family) addRules(prepared map[string]*rule) {
 	}
 }
 
-func (f *family) removeRule(name string) error {
-	key := strings.ToLower(name)
-	if f.rules[key] == nil {
-		return fmt.Errorf("%w: %.60q", ErrRuleNotFound, name)
+// changeRules removes some rules and adds others, all or none.
+func (f *family) changeRules(remove []string, add []Rule) error {
+	leaving := map[string]*rule{}
+	for _, name := range remove {
+		key := strings.ToLower(name)
+		if leaving[key] = f.rules[key]; leaving[key] == nil {
+			return fmt.Errorf("%w: %.60q", ErrRuleNotFound, name)
+		}
 	}
-	f.forgetRule(key)
-	f.journal.DeleteRule(f.sub, key)
+	prepared, err := f.prepareRules(f.rules, leaving, add)
+	if err != nil {
+		return err
+	}
+	for _, key := range slices.Sorted(maps.Keys(leaving)) {
+		f.forgetRule(key)
+		f.journal.DeleteRule(f.sub, key)
+	}
+	if f.addRules(prepared); len(add) > 0 {
+		f.use()
+	}
 	return nil
 }
 

@@ -39,7 +39,7 @@ func (e *entity) createSubscription(record journal.Subscription, rules []Rule) e
 	case len(rules) == 0:
 		rules = []Rule{{Name: DefaultRuleName, Filter: &SQL{Expression: TrueFilter}}}
 	}
-	prepared, err := e.prepareRules(nil, rules)
+	prepared, err := e.prepareRules(nil, nil, rules)
 	if err != nil {
 		return err
 	}

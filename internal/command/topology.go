@@ -38,6 +38,14 @@ type RemoveRule struct {
 	Name string
 }
 
+// ChangeRules removes some of the subscription's rules and adds others, all or
+// none. Every message meets either the old rules or the new.
+type ChangeRules struct {
+	is
+	Remove []string
+	Add    []broker.Rule
+}
+
 // ListRules asks for a page of the subscription's rules, in name order. The reply has Rules.
 type ListRules struct {
 	is

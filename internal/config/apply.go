@@ -174,56 +174,15 @@ func (p *plan) create(ctx context.Context, m *manage.Manager) error {
 	return err
 }
 
-// replaceRules puts every wanted filter in force before any old one goes, the
-// changed ones under a stand-in's name. Replacing rule by rule would leave a gap
-// when two trade filters. A stand-in that a crash leaves goes at the next start.
 func (p *plan) replaceRules(ctx context.Context, m *manage.Manager) error {
 	if len(p.missing)+len(p.changed)+len(p.extra) == 0 {
 		return nil
 	}
-	s, err := m.Subscription(p.path)
-	add := func(rule broker.Rule) {
-		if err == nil {
-			err = s.AddRule(ctx, rule)
-		}
+	remove := slices.Clone(p.extra)
+	for _, rule := range p.changed {
+		remove = append(remove, rule.Name)
 	}
-	remove := func(name string) {
-		if err == nil {
-			err = s.RemoveRule(ctx, name)
-		}
-	}
-	for _, rule := range p.missing {
-		add(rule)
-	}
-	standInName := p.unusedRuleName()
-	for i, rule := range p.changed {
-		standIn := rule
-		standIn.Name = fmt.Sprint(standInName, i)
-		add(standIn)
-	}
-	for i, rule := range p.changed {
-		remove(rule.Name)
-		add(rule)
-		remove(fmt.Sprint(standInName, i))
-	}
-	for _, name := range p.extra {
-		remove(name)
-	}
-	return err
-}
-
-// unusedRuleName returns a prefix that none of the subscription's rules has.
-func (p *plan) unusedRuleName() string {
-	names := slices.Clone(p.extra)
-	for _, rule := range p.Rules {
-		names = append(names, rule.Name)
-	}
-	for n := 0; ; n++ {
-		prefix := fmt.Sprintf("replacing-%d-", n)
-		if !slices.ContainsFunc(names, func(name string) bool { return strings.HasPrefix(strings.ToLower(name), prefix) }) {
-			return prefix
-		}
-	}
+	return m.ChangeRules(ctx, p.path, remove, slices.Concat(p.missing, p.changed))
 }
 
 // updateInPlace is update for an entity that gets no new target.

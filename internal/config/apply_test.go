@@ -132,7 +132,7 @@ func TestRulesChangeWithoutMissingAMessage(t *testing.T) {
 	})
 	last := ""
 	for i := range 60 { // a rule is renamed, and then changed under its name
-		last = subscription(fmt.Sprintf(`"Rules": {"Name": "replacing-0-%d", "SqlFilter": "a < %d"}`, i/2%2, i+2))
+		last = subscription(fmt.Sprintf(`"Rules": {"Name": "r%d", "SqlFilter": "a < %d"}`, i/2%2, i+2))
 		equal(t, "warnings of a removed rule", len(f.apply(last, 0, 1, 1)), 1-i%2)
 	}
 	for i := range 60 { // two rules trade filters

@@ -7,7 +7,6 @@ import (
 	"fmt"
 	"math"
 	"strings"
-	"sync"
 	"time"
 
 	"github.com/peeklock/peeklock/actors"
@@ -43,8 +42,7 @@ func (e Entity) Path() string { return e.Handle.Name() }
 
 // Manager reads and changes a namespace's topology. It is safe for concurrent use.
 type Manager struct {
-	plumbing  actors.Plumbing
-	replacing sync.Mutex // held while a rule is replaced
+	plumbing actors.Plumbing
 }
 
 // New returns the manager of a namespace.

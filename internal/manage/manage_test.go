@@ -196,7 +196,7 @@ func TestReplaceRule(t *testing.T) {
 	same(t, "the rules", m.filters(audit), []string{"$Default: a = 1"})
 }
 
-func TestReplaceRuleWithOnePlaceLeft(t *testing.T) {
+func TestReplaceRuleTakesTheOldOnesPlace(t *testing.T) {
 	m := newTopology(t)
 	var rules []broker.Rule
 	for i := range 1999 {
@@ -204,10 +204,12 @@ func TestReplaceRuleWithOnePlaceLeft(t *testing.T) {
 	}
 	m.add(manage.Subscription, "Events/Subscriptions/full", manage.Spec{}, rules...)
 	must(t, m.ReplaceRule(t.Context(), audit, filterRule("$Default", "a = 2")))
-	if err := m.ReplaceRule(t.Context(), audit, filterRule("$Default", "a = 3")); !errors.Is(err, broker.ErrQuotaExceeded) {
-		t.Fatalf("with no place for a stand-in, replacing gave %v", err)
+	must(t, m.ReplaceRule(t.Context(), audit, filterRule("$Default", "a = 3")))
+	two := []broker.Rule{filterRule("x", "a = 4"), filterRule("y", "a = 5")}
+	if err := m.ChangeRules(t.Context(), audit, []string{"$Default"}, two); !errors.Is(err, broker.ErrQuotaExceeded) {
+		t.Fatalf("two rules for one place gave %v", err)
 	}
-	same(t, "the rules", m.filters(audit), []string{"$Default: a = 2"})
+	same(t, "the rules", m.filters(audit), []string{"$Default: a = 3"})
 }
 
 func TestDisabledSubscriptionStillGetsMessages(t *testing.T) {

@@ -2,8 +2,6 @@ package manage
 
 import (
 	"context"
-	"crypto/sha256"
-	"errors"
 	"fmt"
 	"math"
 	"slices"
@@ -39,40 +37,17 @@ func (m *Manager) Rule(ctx context.Context, path, name string) (broker.Rule, err
 	return rules[i], nil
 }
 
-// ReplaceRule gives an existing rule another filter and action. A stand-in holds
-// its place meanwhile, so a bad rule changes nothing, and no message finds
-// neither rule. One that finds both gets a copy from each that has an action.
+// ReplaceRule gives an existing rule another filter and action.
 func (m *Manager) ReplaceRule(ctx context.Context, path string, rule broker.Rule) error {
-	m.replacing.Lock()
-	defer m.replacing.Unlock()
+	return m.ChangeRules(ctx, path, []string{rule.Name}, []broker.Rule{rule})
+}
+
+// ChangeRules removes some of a subscription's rules and adds others, all or
+// none. Every message meets either the old rules or the new.
+func (m *Manager) ChangeRules(ctx context.Context, path string, remove []string, add []broker.Rule) error {
 	s, err := m.Subscription(path)
-	if err != nil {
-		return err
+	if err == nil {
+		_, err = m.plumbing.Change(ctx, s.Queue, "change rules", &command.ChangeRules{Remove: remove, Add: add})
 	}
-	if _, err := m.Rule(ctx, path, rule.Name); err != nil {
-		return err
-	}
-	// Always the same name, so that a second try clears what a crash has left.
-	standIn, digest := rule, sha256.Sum256([]byte(strings.ToLower(rule.Name)))
-	standIn.Name = fmt.Sprintf("replacing-%x", digest[:8])
-	ctx = context.WithoutCancel(ctx)
-	if err := s.RemoveRule(ctx, standIn.Name); err != nil && !errors.Is(err, broker.ErrRuleNotFound) {
-		return err
-	}
-	if err := s.AddRule(ctx, standIn); err != nil {
-		if field, ok := errors.AsType[*broker.FieldError](err); ok {
-			return fmt.Errorf("rule %.60q: %w", rule.Name, field)
-		}
-		return err
-	}
-	if err = s.RemoveRule(ctx, rule.Name); err == nil {
-		err = s.AddRule(ctx, rule)
-		if errors.Is(err, broker.ErrQuotaExceeded) { // the stand-in has the topic's last place, so a gap cannot be helped
-			return errors.Join(s.RemoveRule(ctx, standIn.Name), s.AddRule(ctx, rule))
-		}
-	}
-	if err != nil && !errors.Is(err, broker.ErrRuleNotFound) && !errors.Is(err, broker.ErrEntityAlreadyExists) {
-		return err // the stand-in may be all that is left
-	}
-	return errors.Join(err, s.RemoveRule(ctx, standIn.Name))
+	return err
 }

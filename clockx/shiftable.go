@@ -7,9 +7,9 @@ import (
 	"github.com/peeklock/peeklock/internal/minheap"
 )
 
-// Shiftable is a clock that runs like its base and can also be pushed forward.
-// A server under test uses one: its timestamps look real to clients, and the
-// test need not wait for a lock to expire.
+// Shiftable is a clock that runs like its base and can also be pushed forward,
+// or frozen. A server under test uses one: its timestamps look real to clients,
+// and the test need not wait for a lock to expire.
 type Shiftable struct {
 	base Clock
 
@@ -17,6 +17,7 @@ type Shiftable struct {
 
 	mu      sync.Mutex
 	shift   time.Duration
+	stopped *time.Time // the base's time at the freeze; nil while running
 	timers  minheap.Heap[*shiftTimer]
 	serial  uint64
 	alarm   Timer         // on base, for the earliest timer
@@ -26,20 +27,60 @@ type Shiftable struct {
 // NewShiftable returns a clock that agrees with base until it is advanced.
 func NewShiftable(base Clock) *Shiftable { return &Shiftable{base: base} }
 
-// Now returns the base's time plus all advances.
+// Now returns the base's time plus all advances, less the time spent frozen.
 func (s *Shiftable) Now() time.Time {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	return s.now()
 }
 
-func (s *Shiftable) now() time.Time { return s.base.Now().Add(s.shift) }
+func (s *Shiftable) now() time.Time {
+	if s.stopped != nil {
+		return s.stopped.Add(s.shift)
+	}
+	return s.base.Now().Add(s.shift)
+}
 
 // Offset returns how far the clock is ahead of the system's.
 func (s *Shiftable) Offset() time.Duration {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	return Offset(s.base) + s.shift
+	return Offset(s.base) + s.shift - s.missed()
+}
+
+// missed returns how far the base has run since the freeze.
+func (s *Shiftable) missed() time.Duration {
+	if s.stopped == nil {
+		return 0
+	}
+	return s.base.Now().Sub(*s.stopped)
+}
+
+// Freeze stops the clock, so that only [Shiftable.Advance] moves it. It does
+// nothing to one that is frozen.
+func (s *Shiftable) Freeze() {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.stopped == nil {
+		s.stopped = new(s.base.Now())
+		s.setAlarm()
+	}
+}
+
+// Resume lets a frozen clock run on from where it stands. It does not catch up.
+func (s *Shiftable) Resume() {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.shift -= s.missed()
+	s.stopped = nil
+	s.setAlarm()
+}
+
+// Frozen reports whether the clock is frozen.
+func (s *Shiftable) Frozen() bool {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return s.stopped != nil
 }
 
 // At implements [Clock].
@@ -101,8 +142,12 @@ func (s *Shiftable) setAlarm() {
 		s.alarm.Stop()
 		s.alarm = nil
 	}
-	if s.timers.Len() > 0 {
-		s.alarm = s.base.At(s.timers.Min().at.Add(-s.shift), func() { s.runTimers(0) })
+	if s.timers.Len() == 0 {
+		return
+	}
+	// A timer that came due just before a freeze must still run.
+	if next := s.timers.Min().at; s.stopped == nil || !next.After(s.now()) {
+		s.alarm = s.base.At(next.Add(-s.shift), func() { s.runTimers(0) })
 	}
 }
 

@@ -1,0 +1,116 @@
+// Package controls is what a test may do to a server: move its clock, empty it,
+// and make it fail. The JSON API and package servertest both come through here.
+package controls
+
+import (
+	"context"
+	"fmt"
+	"strings"
+	"time"
+
+	"golang.org/x/sync/semaphore"
+
+	"github.com/peeklock/peeklock/actors"
+	"github.com/peeklock/peeklock/broker"
+	"github.com/peeklock/peeklock/clockx"
+	"github.com/peeklock/peeklock/internal/faults"
+	"github.com/peeklock/peeklock/internal/manage"
+)
+
+// maxLead is how far the clock may be ahead of the system's, over all advances
+// and restarts. A time.Duration ends at 292 years.
+const maxLead = 36500 * 24 * time.Hour
+
+// Controls steers one server.
+type Controls struct {
+	Clock  *clockx.Shiftable // the namespace's own
+	Faults *faults.Set
+
+	manager  *manage.Manager
+	plumbing actors.Plumbing
+	turn     *semaphore.Weighted // one advance or reset at a time
+}
+
+// New returns the controls of a namespace that runs on clock.
+func New(manager *manage.Manager, clock *clockx.Shiftable) *Controls {
+	return &Controls{
+		Clock: clock, Faults: new(faults.Set),
+		manager: manager, plumbing: actors.Plumbing{Namespace: manager.Namespace()}, turn: semaphore.NewWeighted(1),
+	}
+}
+
+// Advance moves the clock, and returns once everything that came due has
+// happened. If it fails later than its checks, the clock may have gone part of the way.
+func (c *Controls) Advance(ctx context.Context, by time.Duration) error {
+	if by < 0 {
+		return fmt.Errorf("%w: cannot advance by %v: time never goes back", broker.ErrInvalidArgument, by)
+	}
+	if err := c.turn.Acquire(ctx, 1); err != nil {
+		return err
+	}
+	defer c.turn.Release(1)
+	if left := maxLead - max(clockx.Offset(c.plumbing.Namespace.Clock()), 0); by > left {
+		return fmt.Errorf("%w: the clock can be at most 100 years ahead of the system's: advance it by %v or less, or start with an empty store",
+			broker.ErrInvalidArgument, left.Truncate(time.Second))
+	}
+	return c.plumbing.Advance(ctx, by, c.Clock.Advance)
+}
+
+// Reset removes the faults, and all messages, session state and duplicate
+// history. It returns how many messages. The clock stays as it is.
+func (c *Controls) Reset(ctx context.Context) (int, error) {
+	if err := c.turn.Acquire(ctx, 1); err != nil {
+		return 0, err
+	}
+	defer c.turn.Release(1)
+	c.Faults.Clear()
+	return c.plumbing.Reset(ctx)
+}
+
+// AddFault is faults.Set.Add for a fault whose entity has yet to be checked.
+func (c *Controls) AddFault(f faults.Fault) (faults.Fault, error) {
+	if f.Entity != "" {
+		q, can, err := c.find(f.Entity)
+		if err != nil {
+			return faults.Fault{}, err
+		}
+		f.Entity = q.Name()
+		if err := f.CheckEntity(can); err != nil {
+			return faults.Fault{}, err
+		}
+	}
+	return c.Faults.Add(f)
+}
+
+func (c *Controls) find(path string) (*actors.Queue, faults.Abilities, error) {
+	name, part, isPart := strings.Cut(path, "/$")
+	e, err := c.manager.Find(name)
+	switch isTopic := e.Kind == manage.Topic; {
+	case err != nil:
+		return nil, faults.Abilities{}, err
+	case !isPart:
+		return e.Handle, faults.Abilities{Send: e.Kind != manage.Subscription, Receive: !isTopic, Sessions: e.Handle.Config().RequiresSession}, nil
+	case strings.EqualFold(part, "Transfer/$DeadLetterQueue"):
+		return e.Handle.TransferDeadLetters(), faults.Abilities{Receive: true}, nil
+	case strings.EqualFold(part, "DeadLetterQueue") && !isTopic:
+		return e.Handle.DeadLetters(), faults.Abilities{Receive: true}, nil
+	}
+	return nil, faults.Abilities{}, fmt.Errorf("%w: %.300q: name a queue, a topic, a subscription or a dead-letter queue", broker.ErrEntityNotFound, path)
+}
+
+// Order is how package servertest gets a server's controls without Dev, and
+// without an exported way to ask. It travels in the context of the server's start.
+type Order struct{ Controls *Controls }
+
+type orderKey struct{}
+
+// WithOrder returns a context that carries an order for the server to fill.
+func WithOrder(ctx context.Context, order *Order) context.Context {
+	return context.WithValue(ctx, orderKey{}, order)
+}
+
+// OrderIn returns the order in ctx, or nil.
+func OrderIn(ctx context.Context) *Order {
+	order, _ := ctx.Value(orderKey{}).(*Order)
+	return order
+}

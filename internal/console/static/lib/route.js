@@ -1,0 +1,37 @@
+// All that a view shows is named in the URL's fragment, so that a link or a reload finds it again.
+import { encode } from "./api.js";
+
+/** @import { Query } from "./api.js" */
+
+export const deadSuffix = "/$DeadLetterQueue";
+export const transferDeadSuffix = "/$Transfer/$DeadLetterQueue";
+
+/** @param {string} view @param {Query} query */
+export const href = (view, query = {}) => `#/${view}?${encode(query).replaceAll("%2F", "/")}`.replace(/\?$/, "");
+
+/** @param {string} path @param {Query} query */
+export const entityHref = (path, query = {}) => href("entity", { path, ...query });
+
+/** @param {string} path @param {number} sequence */
+export const messageHref = (path, sequence) => href("message", { path, sequence });
+
+export const viewName = () => location.hash.slice(2).split("?")[0];
+
+const params = () => new URLSearchParams(location.hash.replace(/^[^?]*/, ""));
+
+/** @param {string} name */
+export const param = (name) => params().get(name) ?? undefined;
+
+/** A place in a list. @param {string} name */
+export const offset = (name) => Math.max(0, Math.floor(Number(param(name))) || 0);
+
+/** Changes the URL and leaves the view standing. @param {Query} changes */
+export function setParams(changes) {
+  history.replaceState(null, "", href(viewName(), { ...Object.fromEntries(params()), ...changes }));
+}
+
+/** Splits a subscription's path into its topic and its name. @param {string} path */
+export function splitPath(path) {
+  const [, topic, name] = /^(.+)\/subscriptions\/([^/]+)$/i.exec(path) ?? [];
+  return { topic, name: name ?? path };
+}

@@ -1,0 +1,37 @@
+// A part of the page that follows the server, with its loading and error states.
+import { announceChange, isRefusal } from "../lib/api.js";
+import { div, h, patch } from "../lib/dom.js";
+import { capital, describe } from "../lib/format.js";
+import { poll } from "../lib/poll.js";
+import { button, emptyState } from "./widgets.js";
+
+/** @import { Child } from "../lib/dom.js" */
+
+export const loading = () => h("div", { class: "loading", role: "progressbar", "aria-label": "Loading", "data-key": "loading" }, div(""), div(""), div(""));
+
+/** @param {unknown} error */
+export const failure = (error) => h("div", { role: "alert", "data-key": "failure" },
+  emptyState("warning", "This could not be loaded", describe(error), button("Try again", announceChange)));
+
+/** @param {string} noun @param {unknown} error @param {Child} way where to go instead */
+export const missing = (noun, error, way) => div("card", emptyState("inbox", `${capital(noun)} not found`, describe(error), way));
+
+/**
+ * @template T
+ * @param {AbortSignal} life @param {(signal: AbortSignal) => Promise<T>} read @param {(reading: T) => Child} draw
+ */
+export function live(life, read, draw) {
+  const element = div("live", loading());
+  /** @type {T | undefined} */
+  let last;
+  const redraw = () => last !== undefined && patch(element, draw(last));
+  const refresh = poll(life, read, (reading) => {
+    last = reading;
+    redraw();
+  }, (error) => {
+    if (last !== undefined && isRefusal(error, 0)) return; // the page's banner says that this is old
+    last = undefined;
+    patch(element, failure(error));
+  });
+  return { element, refresh, redraw };
+}

@@ -36,6 +36,7 @@ type Server struct {
 	config    Config
 	identity  *identity
 	doors     *listener.Group
+	controls  testControls
 
 	closeOnce sync.Once
 	closed    chan struct{}
@@ -84,7 +85,7 @@ func (s *Server) start(ctx context.Context, config Config) (err error) {
 	if err = s.access.settleRootKey(config.RootKey, s.local || config.Dev, s.store); err != nil {
 		return err
 	}
-	s.namespace, err = actors.Open(ctx, actors.Options{Store: s.store, Clock: config.Clock, Logger: config.Logger, MaxEntities: config.MaxEntities})
+	s.namespace, err = actors.Open(ctx, actors.Options{Store: s.store, Clock: s.controls.brokerClock(ctx, config), Logger: config.Logger, MaxEntities: config.MaxEntities})
 	if err != nil {
 		return err
 	}
@@ -98,6 +99,7 @@ func (s *Server) start(ctx context.Context, config Config) (err error) {
 	if config.Dev && !s.local {
 		config.Logger.Warn("development mode: everyone who can reach a listener can read, change and delete everything")
 	}
+	s.controls.start(ctx, config, manager)
 	s.openDoors(manager, files.namespaceName)
 	return nil
 }
@@ -112,11 +114,11 @@ func (s *Server) openDoors(manager *manage.Manager, namespaceName string) {
 	}
 	s.doors = listener.Serve(s.sockets, listener.Options{
 		AMQP: servicebus.New(servicebus.Options{Namespace: s.namespace, Keys: keys, Logger: log}).ServeConn,
-		HTTP: guard.Protect(routes(
+		HTTP: guard.Protect(s.controls.before(routes(
 			api.New(api.Options{Namespace: s.namespace, Keys: keys, Authority: s.identity.authority, Dev: config.Dev}),
 			rest.New(rest.Options{Manager: manager, Keys: keys, Logger: log}),
 			admin.New(admin.Options{Manager: manager, Keys: keys, NamespaceName: namespaceName, Logger: log}),
-		)),
+		))),
 		Certificate:     s.identity.certificate,
 		MayUsePlainText: guard.MayUsePlainText,
 		MaxConnections:  config.MaxConnections,

@@ -1,5 +1,5 @@
 // Package servertest gives a Go test a Service Bus of its own, with a clock that
-// the test can advance.
+// the test can advance and faults that it can ask for.
 package servertest
 
 import (
@@ -13,6 +13,7 @@ import (
 	"github.com/peeklock/peeklock/actors"
 	"github.com/peeklock/peeklock/broker"
 	"github.com/peeklock/peeklock/clockx"
+	"github.com/peeklock/peeklock/internal/controls"
 	"github.com/peeklock/peeklock/server"
 )
 
@@ -24,7 +25,7 @@ type Server struct {
 	// TLSConnectionString is the same over TLS. Give the client [Server.TLSConfig].
 	TLSConnectionString string
 
-	// Addr is the server's host:port.
+	// Addr is the server's host:port. The test controls under /-/api are there too, and need no key.
 	Addr string
 
 	// Clock runs like the system's, and can be advanced. The next call after an
@@ -35,8 +36,9 @@ type Server struct {
 	// Namespace is the broker itself, for arranging and checking without an SDK.
 	Namespace *actors.Namespace
 
-	t      testing.TB
-	server *server.Server
+	t        testing.TB
+	server   *server.Server
+	controls *controls.Controls
 }
 
 // Start starts a server with the named queues, which have the default settings.
@@ -44,7 +46,8 @@ type Server struct {
 func Start(t testing.TB, queues ...string) *Server {
 	t.Helper()
 	clock := clockx.NewShiftable(clockx.Real())
-	srv, err := server.Start(t.Context(), server.Config{
+	var order controls.Order
+	srv, err := server.Start(controls.WithOrder(t.Context(), &order), server.Config{
 		Listen: []string{"127.0.0.1:0"},
 		Memory: true,
 		Clock:  clock,
@@ -60,7 +63,7 @@ func Start(t testing.TB, queues ...string) *Server {
 	})
 	s := &Server{
 		ConnectionString: srv.ConnectionString(), TLSConnectionString: srv.TLSConnectionString(), Addr: srv.Addrs()[0].String(),
-		Clock: clock, Namespace: srv.Namespace(), t: t, server: srv,
+		Clock: clock, Namespace: srv.Namespace(), t: t, server: srv, controls: order.Controls,
 	}
 	for _, name := range queues {
 		s.Queue(name, broker.QueueConfig{})
@@ -72,9 +75,7 @@ func Start(t testing.TB, queues ...string) *Server {
 func (s *Server) Queue(name string, config broker.QueueConfig) *actors.Queue {
 	s.t.Helper()
 	q, err := s.Namespace.CreateQueue(s.t.Context(), name, config)
-	if err != nil {
-		s.t.Fatalf("servertest: %v", err)
-	}
+	s.check(err)
 	return q
 }
 
@@ -83,9 +84,7 @@ func (s *Server) Queue(name string, config broker.QueueConfig) *actors.Queue {
 func (s *Server) TLSConfig() *tls.Config {
 	s.t.Helper()
 	pem, err := s.server.CACertificate()
-	if err != nil {
-		s.t.Fatalf("servertest: %v", err)
-	}
+	s.check(err)
 	roots := x509.NewCertPool()
 	roots.AppendCertsFromPEM(pem)
 	return &tls.Config{RootCAs: roots}

@@ -113,10 +113,10 @@ func (s *Server) openDoors(manager *manage.Manager, namespaceName string) {
 		guard.IsOwnName = s.identity.isOwnName
 	}
 	s.doors = listener.Serve(s.sockets, listener.Options{
-		AMQP: servicebus.New(servicebus.Options{Namespace: s.namespace, Keys: keys, Logger: log}).ServeConn,
+		AMQP: servicebus.New(servicebus.Options{Namespace: s.namespace, Keys: keys, Faults: s.controls.faults, Logger: log}).ServeConn,
 		HTTP: guard.Protect(s.controls.before(routes(
 			api.New(api.Options{Namespace: s.namespace, Keys: keys, Authority: s.identity.authority, Dev: config.Dev}),
-			rest.New(rest.Options{Manager: manager, Keys: keys, Logger: log}),
+			rest.New(rest.Options{Manager: manager, Keys: keys, Faults: s.controls.faults, Logger: log}),
 			admin.New(admin.Options{Manager: manager, Keys: keys, NamespaceName: namespaceName, Logger: log}),
 		))),
 		Certificate:     s.identity.certificate,

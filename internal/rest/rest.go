@@ -17,6 +17,7 @@ import (
 	"github.com/peeklock/peeklock/broker"
 	"github.com/peeklock/peeklock/clockx"
 	"github.com/peeklock/peeklock/internal/auth"
+	"github.com/peeklock/peeklock/internal/faults"
 	"github.com/peeklock/peeklock/internal/manage"
 )
 
@@ -29,6 +30,9 @@ type Options struct {
 
 	// Keys are those that clients may use. Nil lets nobody in.
 	Keys *auth.Keyring
+
+	// Faults are those that a test asks for. Nil means none.
+	Faults *faults.Set
 
 	// Logger hears of faults, and never of a key or a body. Nil means slog.Default().
 	Logger *slog.Logger
@@ -84,7 +88,14 @@ func (f *front) serve(w http.ResponseWriter, r *http.Request) error {
 	}
 	c := &call{f, route, w, r, grant, queue}
 	c.allow(transferTime)
-	switch route.operation {
+	if f.Faults.Armed() {
+		return c.runWithFaults()
+	}
+	return c.run()
+}
+
+func (c *call) run() error {
+	switch c.operation {
 	case send:
 		return c.send()
 	case peekLock:

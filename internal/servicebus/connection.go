@@ -2,6 +2,7 @@ package servicebus
 
 import (
 	"fmt"
+	"io"
 	"log/slog"
 	"runtime/debug"
 	"sync"
@@ -26,6 +27,7 @@ const maxPosted = 1024
 type connection struct {
 	*Front
 	engine *amqp.Conn
+	socket io.Closer // only for a fault to cut
 	client string // its address
 	log    *slog.Logger
 

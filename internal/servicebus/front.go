@@ -22,6 +22,7 @@ import (
 	"github.com/peeklock/peeklock/internal/amqp"
 	"github.com/peeklock/peeklock/internal/amqp/codec"
 	"github.com/peeklock/peeklock/internal/auth"
+	"github.com/peeklock/peeklock/internal/faults"
 )
 
 // Options configures a [Front].
@@ -31,6 +32,9 @@ type Options struct {
 	// Keys are those that clients may use. Nil lets nobody in.
 	Keys *auth.Keyring
 
+	// Faults are those that a test asks for. Nil means none.
+	Faults *faults.Set
+
 	// Logger hears why connections fail, and never of a key or a body. Nil means slog.Default().
 	Logger *slog.Logger
 }
@@ -39,6 +43,7 @@ type Options struct {
 type Front struct {
 	namespace *actors.Namespace
 	keys      *auth.Keyring
+	faults    *faults.Set
 	log       *slog.Logger
 }
 
@@ -47,6 +52,7 @@ func New(options Options) *Front {
 	return &Front{
 		namespace: options.Namespace,
 		keys:      cmp.Or(options.Keys, auth.NewKeyring()),
+		faults:    options.Faults,
 		log:       cmp.Or(options.Logger, slog.Default()),
 	}
 }
@@ -64,6 +70,7 @@ var engineConfig = amqp.Config{
 // When ctx ends the client is told so, and has two seconds to hang up.
 func (f *Front) ServeConn(ctx context.Context, socket net.Conn) {
 	c := newConnection(f, amqp.NewConn(socket, engineConfig), socket.RemoteAddr().String())
+	c.socket = socket
 	stop := context.AfterFunc(ctx, func() {
 		c.dismissed.Store(true)
 		c.engine.Close(amqp.Errorf(amqp.ConnectionForced, "The server is shutting down. Connect again later."))

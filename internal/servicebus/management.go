@@ -97,7 +97,7 @@ func (c *connection) manage(q *request, known operationKind) (codec.Map, error) 
 	case <-ctx.Done():
 		return nil, errNoRoom
 	}
-	return known.run(&operation{request: q, ctx: ctx, queue: entity, args: &arguments{values: values}})
+	return runWithFaults(known.run, &operation{request: q, ctx: ctx, queue: entity, args: &arguments{values: values}})
 }
 
 var errNoRoom = amqp.Errorf(timedOut, "The operation did not start within the allotted timeout, and changed nothing. Retry it.")

@@ -36,6 +36,7 @@ type receiver struct {
 	unfollow func() bool         // nil unless an update of the entity may detach it
 	ended    bool
 	vanished bool
+	delayed  bool // a fault has held up its next delivery
 	flow
 }
 
@@ -62,6 +63,9 @@ func (c *connection) attachReceiver(l *amqp.Link, queue entity) error {
 		l.Value = topicPeeker{}
 		_ = l.Accept(amqp.Reply{MaxMessageSize: largestMessage}) // it fails only if Detached is to follow
 		return nil
+	}
+	if err := c.strikeAttach(queue, wanted); err != nil {
+		return err
 	}
 	if err := c.joinCrossEntity(l, queue); err != nil {
 		return err
@@ -150,7 +154,7 @@ func (r *receiver) deliver(deliveries []broker.Delivery) {
 		d := &deliveries[i]
 		r.had.messages++
 		r.had.bytes += uint64(d.Size)
-		if sent == i && !r.ended && !r.paused() && r.count < r.limit && r.send(encoder, d) {
+		if sent == i && !r.ended && !r.paused() && r.count < r.limit && (!r.conn.faults.Armed() || !r.strikeDelivery()) && r.send(encoder, d) {
 			sent++
 		}
 	}

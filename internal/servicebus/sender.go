@@ -14,6 +14,7 @@ import (
 	"github.com/peeklock/peeklock/internal/amqp/codec"
 	"github.com/peeklock/peeklock/internal/auth"
 	"github.com/peeklock/peeklock/internal/command"
+	"github.com/peeklock/peeklock/internal/faults"
 	"github.com/peeklock/peeklock/internal/payload"
 )
 
@@ -146,6 +147,9 @@ func (s *sender) send(m amqp.Message) {
 		s.confirm(r, s.sendInTransaction(m))
 		return
 	}
+	if s.conn.faults.Armed() && s.strike(&r) {
+		return
+	}
 	if err := s.gather(m, r); err != nil {
 		s.confirm(r, err)
 	}
@@ -212,6 +216,10 @@ func (s *sender) sendInTransaction(m amqp.Message) error {
 }
 
 func (s *sender) confirm(r receipt, err error) {
+	if r.struck != nil {
+		s.confirmLate(r, err)
+		return
+	}
 	if err != nil && r.settled {
 		s.retire(detachment(err, s.link.Address()))
 	} else {
@@ -238,9 +246,10 @@ type receipt struct {
 	id      amqp.DeliveryID
 	settled bool
 	txnID   []byte
+	struck  *faults.Fault // if not nil, it withholds the answer
 }
 
-func receiptFor(m amqp.Message) receipt { return receipt{m.ID, m.Settled, m.TxnID} }
+func receiptFor(m amqp.Message) receipt { return receipt{id: m.ID, settled: m.Settled, txnID: m.TxnID} }
 
 // answerTransfer accepts or rejects a transfer. One that came settled can be
 // refused only by ending its link, which is better than dropping it in silence.

@@ -66,6 +66,9 @@ func milliseconds(properties codec.Map, name string, otherwise time.Duration) ti
 
 // acceptSession has a goroutine of its own, so that its wait holds up no other link.
 func (r *receiver) acceptSession(ctx context.Context, wanted *sessionRequest) {
+	if r.strikeAccept(ctx) {
+		return
+	}
 	who := r.conn.who(r.link.Request.Name)
 	var cmd command.Command = &command.AcceptNextSession{Wait: wanted.wait > 0, Who: who}
 	if wanted.id != nil {

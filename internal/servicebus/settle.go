@@ -40,6 +40,9 @@ func (r *receiver) settle(s amqp.Settlement) {
 		r.refuse(s.ID, s.Settled, err)
 		return
 	}
+	if r.conn.faults.Armed() && r.strikeSettlement(s, settlement) {
+		return
+	}
 	if settlement.Outcome == broker.Release {
 		r.startRest()
 	}

@@ -12,6 +12,7 @@ import (
 	"github.com/peeklock/peeklock/broker"
 	"github.com/peeklock/peeklock/clockx"
 	"github.com/peeklock/peeklock/internal/certs"
+	"github.com/peeklock/peeklock/internal/tracing"
 )
 
 // DefaultDataDir is where a server keeps its data unless told otherwise.
@@ -88,6 +89,11 @@ type Config struct {
 
 	// Logger is never given a key or a message's content. Nil means slog.Default().
 	Logger *slog.Logger
+
+	// TracesURL takes spans over OTLP/HTTP, such as http://localhost:4318/v1/traces.
+	// Empty means no spans, whatever the environment says. The standard OTEL_*
+	// variables give the headers, the certificates and the service's name.
+	TracesURL string
 }
 
 // Key declares a shared access key.
@@ -146,6 +152,11 @@ func (c Config) prepare() (Config, error) {
 	}
 	if c.MaxConnections < 0 || c.MaxEntities < 0 {
 		return c, errors.New("a limit of connections or entities is negative: give a positive number")
+	}
+	if c.TracesURL != "" {
+		if err := tracing.Check(c.TracesURL); err != nil {
+			return c, err
+		}
 	}
 
 	declared := map[string]broker.QueueConfig{}

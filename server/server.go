@@ -36,6 +36,7 @@ type Server struct {
 	config    Config
 	identity  *identity
 	doors     *listener.Group
+	observer  observer
 	controls  testControls
 
 	closeOnce sync.Once
@@ -89,7 +90,10 @@ func (s *Server) start(ctx context.Context, config Config) (err error) {
 	if err != nil {
 		return err
 	}
-	manager := manage.New(s.namespace)
+	if err := s.startTracing(); err != nil {
+		return err
+	}
+	manager := manage.New(s.namespace).LogTo(config.Logger)
 	if err := files.apply(ctx, manager, config.Logger); err != nil {
 		return err
 	}
@@ -101,6 +105,7 @@ func (s *Server) start(ctx context.Context, config Config) (err error) {
 	}
 	s.controls.start(ctx, config, manager)
 	s.openDoors(manager, files.namespaceName)
+	s.logStart()
 	return nil
 }
 
@@ -113,12 +118,12 @@ func (s *Server) openDoors(manager *manage.Manager, namespaceName string) {
 		guard.IsOwnName = s.identity.isOwnName
 	}
 	s.doors = listener.Serve(s.sockets, listener.Options{
-		AMQP: servicebus.New(servicebus.Options{Namespace: s.namespace, Keys: keys, Faults: s.controls.faults, Logger: log}).ServeConn,
-		HTTP: guard.Protect(s.controls.before(routes(
+		AMQP: s.observer.countConnections(servicebus.New(servicebus.Options{Namespace: s.namespace, Keys: keys, Faults: s.controls.faults, Logger: log, Tracer: s.observer.tracer}).ServeConn),
+		HTTP: logRefusals(log, guard.Protect(s.controls.before(routes(
 			api.New(api.Options{Namespace: s.namespace, Keys: keys, Authority: s.identity.authority, Dev: config.Dev}),
 			rest.New(rest.Options{Manager: manager, Keys: keys, Faults: s.controls.faults, Logger: log}),
 			admin.New(admin.Options{Manager: manager, Keys: keys, NamespaceName: namespaceName, Logger: log}),
-		))),
+		)))),
 		Certificate:     s.identity.certificate,
 		MayUsePlainText: guard.MayUsePlainText,
 		MaxConnections:  config.MaxConnections,
@@ -141,10 +146,12 @@ func (s *Server) declare(ctx context.Context, queues []Queue, log *slog.Logger) 
 	for _, declared := range queues {
 		existing, err := s.namespace.Queue(declared.Name)
 		if errors.Is(err, broker.ErrEntityNotFound) {
-			_, err = s.namespace.CreateQueue(ctx, declared.Name, declared.Config)
+			if _, err = s.namespace.CreateQueue(ctx, declared.Name, declared.Config); err == nil {
+				log.Info("an entity was created", "entity", declared.Name, "kind", string(manage.Queue))
+			}
 		} else if err == nil {
 			if names := declared.differences(existing.Config()); names != nil {
-				log.Warn("a declared queue exists already with other settings, and keeps them", "queue", existing.Name(), "settings", names)
+				log.Warn("a declared queue exists already with other settings, and keeps them", "entity", existing.Name(), "settings", names)
 			}
 		}
 		if err != nil {
@@ -198,5 +205,6 @@ func (s *Server) shutDown() (err error) {
 	if s.store != nil {
 		err = errors.Join(err, s.store.Close())
 	}
+	s.stopObserving(err)
 	return err
 }

@@ -6,7 +6,6 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"log/slog"
 	"path/filepath"
 	"strings"
 	"time"
@@ -28,6 +27,7 @@ func newServe() *cobra.Command {
 	var (
 		config                server.Config
 		queues, sessionQueues []string
+		observe               observeFlags
 	)
 	cmd := &cobra.Command{
 		Use:     "serve",
@@ -50,7 +50,9 @@ func newServe() *cobra.Command {
 				config.Queues = append(config.Queues, server.Queue{Name: strings.TrimSpace(name), Config: broker.QueueConfig{RequiresSession: true}})
 			}
 			config.UserCA = config.Memory
-			config.Logger = slog.New(slog.NewTextHandler(cmd.ErrOrStderr(), nil))
+			if err := observe.apply(&config, cmd.ErrOrStderr()); err != nil {
+				return err
+			}
 			return serve(cmd.Context(), config, cmd.OutOrStdout())
 		},
 	}
@@ -58,6 +60,7 @@ func newServe() *cobra.Command {
 	flags.StringSliceVar(&queues, "queue", nil, "create the queue `NAME` unless it exists; repeatable")
 	flags.StringSliceVar(&sessionQueues, "session-queue", nil, "create the queue `NAME`, with sessions, unless it exists; repeatable")
 	addServerFlags(flags, &config)
+	observe.add(flags)
 	return cmd
 }
 

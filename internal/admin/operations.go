@@ -155,11 +155,7 @@ func (c *call) fill(d *draft, description *node) error {
 
 func (c *call) delete(t target) error {
 	if t.kind == kindRule {
-		s, err := c.Manager.Subscription(t.path)
-		if err != nil {
-			return err
-		}
-		return s.RemoveRule(c.r.Context(), t.rule)
+		return c.Manager.ChangeRules(c.r.Context(), t.path, []string{t.rule}, nil)
 	}
 	e, err := c.find(t)
 	if err != nil {
@@ -176,12 +172,8 @@ func (c *call) listRules(t target, p page) (rules []broker.Rule, more bool, err 
 }
 
 func (c *call) createRule(t target, rule broker.Rule) (broker.Rule, error) {
-	s, err := c.Manager.Subscription(t.path)
-	if err != nil {
-		return rule, err
-	}
 	rule.Name, rule.CreatedAt = t.rule, c.Manager.Namespace().Clock().Now()
-	return rule, s.AddRule(c.r.Context(), rule)
+	return rule, c.Manager.ChangeRules(c.r.Context(), t.path, nil, []broker.Rule{rule})
 }
 
 // updateRule leaves a rule alone that is as it should be, since deployments write all of theirs each time.

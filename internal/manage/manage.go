@@ -5,6 +5,7 @@ package manage
 import (
 	"context"
 	"fmt"
+	"log/slog"
 	"math"
 	"strings"
 	"time"
@@ -43,11 +44,12 @@ func (e Entity) Path() string { return e.Handle.Name() }
 // Manager reads and changes a namespace's topology. It is safe for concurrent use.
 type Manager struct {
 	plumbing actors.Plumbing
+	log      *slog.Logger
 }
 
 // New returns the manager of a namespace.
 func New(namespace *actors.Namespace) *Manager {
-	return &Manager{plumbing: actors.Plumbing{Namespace: namespace}}
+	return &Manager{plumbing: actors.Plumbing{Namespace: namespace}, log: slog.New(slog.DiscardHandler)}
 }
 
 // Namespace returns the namespace that it manages.
@@ -179,7 +181,7 @@ func (m *Manager) Create(ctx context.Context, kind Kind, path string, spec Spec,
 		if err != nil {
 			return Entity{}, err
 		}
-		return m.describe(kind, q), nil
+		return m.describe(kind, q), m.logged("created", kind, q.Name(), nil)
 	}
 	topic, name, err := m.topicOf(path)
 	if err != nil {
@@ -190,7 +192,7 @@ func (m *Manager) Create(ctx context.Context, kind Kind, path string, spec Spec,
 	if err != nil {
 		return Entity{}, err
 	}
-	return m.describe(kind, s.Queue), nil
+	return m.describe(kind, s.Queue), m.logged("created", kind, s.Name(), nil)
 }
 
 // Update replaces all of an entity's spec, and returns once that is stored.
@@ -204,11 +206,15 @@ func (m *Manager) Update(ctx context.Context, e Entity, spec Spec) (Entity, erro
 	if err != nil {
 		return Entity{}, err
 	}
-	return m.describe(e.Kind, e.Handle), nil
+	return m.describe(e.Kind, e.Handle), m.logged("updated", e.Kind, e.Path(), nil)
 }
 
 // Delete removes an entity with all its messages.
 func (m *Manager) Delete(ctx context.Context, e Entity) error {
+	return m.logged("deleted", e.Kind, e.Path(), m.delete(ctx, e))
+}
+
+func (m *Manager) delete(ctx context.Context, e Entity) error {
 	switch e.Kind {
 	case Queue:
 		return m.Namespace().DeleteQueue(ctx, e.Name)

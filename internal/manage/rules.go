@@ -49,5 +49,8 @@ func (m *Manager) ChangeRules(ctx context.Context, path string, remove []string,
 	if err == nil {
 		_, err = m.plumbing.Change(ctx, s.Queue, "change rules", &command.ChangeRules{Remove: remove, Add: add})
 	}
+	if err == nil {
+		m.logRules(s.Name(), remove, add)
+	}
 	return err
 }

@@ -146,7 +146,7 @@ func (co *coordinator) discharge(m amqp.Message, id []byte, rollBack bool) error
 		}
 		co.answer(m, err)
 	}
-	if _, err := actors.PortOf(w.home).Submit(co.conn.engine.Context(), w.command(), finish); err != nil {
+	if _, err := co.conn.portOf(w.home).Submit(co.conn.engine.Context(), w.command(), finish); err != nil {
 		finish(&command.Reply{Err: err})
 	}
 	return nil

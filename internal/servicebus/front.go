@@ -22,6 +22,7 @@ import (
 	"github.com/peeklock/peeklock/internal/amqp"
 	"github.com/peeklock/peeklock/internal/amqp/codec"
 	"github.com/peeklock/peeklock/internal/auth"
+	"github.com/peeklock/peeklock/internal/tracing"
 	"github.com/peeklock/peeklock/internal/faults"
 )
 
@@ -37,6 +38,9 @@ type Options struct {
 
 	// Logger hears why connections fail, and never of a key or a body. Nil means slog.Default().
 	Logger *slog.Logger
+
+	// Tracer sees every command that moves a message. Nil means no spans.
+	Tracer *tracing.Tracer
 }
 
 // Front serves a namespace to any number of connections.
@@ -45,6 +49,7 @@ type Front struct {
 	keys      *auth.Keyring
 	faults    *faults.Set
 	log       *slog.Logger
+	tracer    *tracing.Tracer
 }
 
 // New returns a front. It starts nothing, and so needs no closing.
@@ -54,6 +59,7 @@ func New(options Options) *Front {
 		keys:      cmp.Or(options.Keys, auth.NewKeyring()),
 		faults:    options.Faults,
 		log:       cmp.Or(options.Logger, slog.Default()),
+		tracer:    options.Tracer,
 	}
 }
 

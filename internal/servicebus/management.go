@@ -6,7 +6,6 @@ import (
 	"net/http"
 	"time"
 
-	"github.com/peeklock/peeklock/actors"
 	"github.com/peeklock/peeklock/broker"
 	"github.com/peeklock/peeklock/internal/amqp"
 	"github.com/peeklock/peeklock/internal/amqp/codec"
@@ -109,7 +108,7 @@ func (o *operation) call(cmd command.Command) (*command.Reply, error) {
 	if o.args.err != nil {
 		return nil, o.args.err
 	}
-	await := submit(o.ctx, actors.PortOf(o.queue.Queue), cmd)
+	await := submit(o.ctx, o.conn.portOf(o.queue.Queue), cmd)
 	if o.txn == nil {
 		o.line.leave(o.turn)
 	}

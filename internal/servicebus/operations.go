@@ -125,7 +125,7 @@ func (o *operation) receiveDeferred() (codec.Map, error) {
 			tokens = append(tokens, d.LockToken)
 		}
 	}
-	o.undo = func() { o.conn.release(actors.PortOf(o.queue.Queue), tokens) }
+	o.undo = func() { o.conn.release(o.conn.portOf(o.queue.Queue), tokens) }
 	return o.messages(reply.Deliveries, false)
 }
 

@@ -70,7 +70,7 @@ func (c *connection) attachReceiver(l *amqp.Link, queue entity) error {
 	if err := c.joinCrossEntity(l, queue); err != nil {
 		return err
 	}
-	r := &receiver{conn: c, link: l, queue: queue.Name(), root: queue.root, port: actors.PortOf(queue.Queue)}
+	r := &receiver{conn: c, link: l, queue: queue.Name(), root: queue.root, port: c.portOf(queue.Queue)}
 	if l.Request.SenderSettleMode == amqp.SendSettled {
 		r.mode = broker.ReceiveAndDelete
 	}

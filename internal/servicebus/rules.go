@@ -48,7 +48,7 @@ func (o *operation) addRule() (codec.Map, error) {
 	rule.Correlation = correlationOf(description)
 	o.args.err = cmp.Or(o.args.err, description.err)
 	_, err := o.call(&command.AddRule{Rule: rule})
-	return nil, err
+	return nil, o.loggedRules([]string{}, []string{rule.Name}, err)
 }
 
 func sqlOf(description *arguments, name string) *broker.SQL {
@@ -79,8 +79,9 @@ func correlationOf(description *arguments) *broker.CorrelationFilter {
 }
 
 func (o *operation) removeRule() (codec.Map, error) {
-	_, err := o.call(&command.RemoveRule{Name: required(o.args, "rule-name", aString)})
-	return nil, err
+	name := required(o.args, "rule-name", aString)
+	_, err := o.call(&command.RemoveRule{Name: name})
+	return nil, o.loggedRules([]string{name}, []string{}, err)
 }
 
 func (o *operation) listRules() (codec.Map, error) {

@@ -91,7 +91,7 @@ func (c *connection) attachSender(l *amqp.Link, target, to entity, properties co
 	if err != nil {
 		return err
 	}
-	s := &sender{conn: c, link: l, to: to, port: actors.PortOf(target.Queue)}
+	s := &sender{conn: c, link: l, to: to, port: c.portOf(target.Queue)}
 	s.watch(to.Queue) // before its limit is read
 	if !sameEntity(target.Queue, to.Queue) {
 		s.via = target.Queue

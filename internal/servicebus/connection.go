@@ -28,7 +28,7 @@ type connection struct {
 	*Front
 	engine *amqp.Conn
 	socket io.Closer // only for a fault to cut
-	client string // its address
+	client string    // its address
 	log    *slog.Logger
 
 	access       access

@@ -87,9 +87,14 @@ func (k *Keyring) verifySignature(token, path string, now time.Time) (Grant, err
 	return grant, nil
 }
 
-func errExpired(at time.Time) error {
-	return fmt.Errorf("the token expired at %s: make a new one, and check the client's clock", at.UTC().Format(time.RFC3339))
+// ExpiredError refuses a token that was good until At.
+type ExpiredError struct{ At time.Time }
+
+func (e ExpiredError) Error() string {
+	return fmt.Sprintf("the token expired at %s: make a new one, and check the client's clock", e.At.Format(time.RFC3339))
 }
+
+func errExpired(at time.Time) error { return ExpiredError{at.UTC()} }
 
 // split returns a token's four fields, still escaped.
 func split(token string) (map[string]string, error) {

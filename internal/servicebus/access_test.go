@@ -45,7 +45,6 @@ func TestBadTokensAreRefusedAndTheConnectionRunsOutOfTime(t *testing.T) {
 		cbs := c.rpc("$cbs")
 		for want, bad := range map[string]string{
 			"key is wrong":   token(auth.Key{Name: "root", Secret: "guess"}, "q", time.Hour),
-			"expired":        token(rootKey, "q", -time.Second),
 			"does not cover": token(rootKey, "s", time.Hour),
 			"bearer tokens":  "eyJhbGciOiJub25lIn0.e30.",
 			"malformed":      "hello",
@@ -185,4 +184,13 @@ func TestTokensAreBounded(t *testing.T) {
 	if err := a.add(grant(0)); err != nil || len(a.grants["q0"]) != 1 {
 		t.Errorf("a renewal: got %v and %d grants", err, len(a.grants["q0"]))
 	}
+}
+
+func TestExpiredTokenIsRefusedInAzuresWords(t *testing.T) {
+	inWorld(t, func(w *world) {
+		reply := w.stranger().rpc("$cbs").request(putToken("q"), token(rootKey, "q", -time.Second)).properties
+		w.equal(get(reply, "status-code"), int32(401))
+		w.equal(get(reply, "status-description"),
+			"ExpiredToken: The token is expired. Expiration time: '1999-12-31T23:59:59Z'. Make a new one, and check the client's clock.")
+	})
 }

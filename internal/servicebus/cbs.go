@@ -1,8 +1,10 @@
 package servicebus
 
 import (
+	"errors"
 	"net/http"
 	"strings"
+	"time"
 
 	"github.com/peeklock/peeklock/clockx"
 	"github.com/peeklock/peeklock/internal/amqp"
@@ -70,6 +72,10 @@ func (c *connection) putToken(q *request) error {
 	}
 	audience := auth.PathOf(q.property("name"))
 	grant, err := c.keys.VerifyFor(c.engine.Context(), token, audience, clockx.Real().Now())
+	if expired, ok := errors.AsType[auth.ExpiredError](err); ok { // in Azure's words, which callers match on
+		return amqp.Errorf(amqp.UnauthorizedAccess,
+			"ExpiredToken: The token is expired. Expiration time: '%s'. Make a new one, and check the client's clock.", expired.At.Format(time.RFC3339))
+	}
 	if err != nil {
 		return amqp.Errorf(amqp.UnauthorizedAccess, "Unauthorized access: %v.", err)
 	}

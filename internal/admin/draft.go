@@ -75,19 +75,10 @@ func (d *draft) checkFixed() error {
 func title(kind manage.Kind) string { return strings.ToUpper(string(kind[:1])) + string(kind[1:]) }
 
 func (d *draft) setStatus(n *node) error {
-	var valid []string
-	for _, c := range []broker.QueueConfig{{}, {SendDisabled: true, ReceiveDisabled: true}, {SendDisabled: true}, {ReceiveDisabled: true}} {
-		spec := manage.Spec{QueueConfig: c}
-		if spec.Only(d.kind).QueueConfig != c {
-			continue
-		}
-		if strings.EqualFold(statusOf(spec), n.word()) {
-			d.SendDisabled, d.ReceiveDisabled = c.SendDisabled, c.ReceiveDisabled
-			return nil
-		}
-		valid = append(valid, statusOf(spec))
+	if err := d.SetStatus(d.kind, n.word()); err != nil {
+		return badRequest("%s: %v.", n.name, err)
 	}
-	return n.invalid("For a %s, use one of %s.", d.kind, strings.Join(valid, ", "))
+	return nil
 }
 
 func (d *draft) setUserMetadata(n *node) error {

@@ -191,7 +191,7 @@ func (v *view) forwardURL(target, given string) any {
 	if target == "" {
 		return nil
 	}
-	if !strings.EqualFold(forwardTarget(given), target) {
+	if named, _ := manage.ParseTarget(given); !strings.EqualFold(named, target) {
 		given = ""
 	}
 	return cmp.Or(given, "sb://"+v.call.r.Host+"/"+target)

@@ -7,7 +7,6 @@ import (
 	"time"
 
 	"github.com/peeklock/peeklock/broker"
-	"github.com/peeklock/peeklock/internal/auth"
 	"github.com/peeklock/peeklock/internal/manage"
 )
 
@@ -65,7 +64,7 @@ var properties = map[string]property{
 	"ForwardTo":                     forwarding(func(s *manage.Spec) *string { return &s.ForwardTo }, 0),
 	"ForwardDeadLetteredMessagesTo": forwarding(func(s *manage.Spec) *string { return &s.ForwardDeadLetteredMessagesTo }, 1),
 
-	"Status":                 {func(v *view) any { return statusOf(v.Spec) }, (*draft).setStatus},
+	"Status":                 {func(v *view) any { return v.Status() }, (*draft).setStatus},
 	"UserMetadata":           {func(v *view) any { return optional("UserMetadata", v.UserMetadata) }, (*draft).setUserMetadata},
 	"AuthorizationRules":     {func(v *view) any { return describeKeys(v.Keys) }, (*draft).setKeys},
 	"DefaultRuleDescription": {func(*view) any { return nil }, (*draft).setDefaultRule},
@@ -165,8 +164,8 @@ func forwarding(field func(*manage.Spec) *string, index int) property {
 	return property{
 		get: func(v *view) any { return v.forwardURL(*field(&v.Spec), v.forwards[index]) },
 		set: func(d *draft, n *node) error {
-			target := forwardTarget(n.word())
-			if target == "" || len(n.word()) > maxForwardURL {
+			target, err := manage.ParseTarget(n.word())
+			if err != nil || len(n.word()) > maxForwardURL {
 				return n.invalid("Name a queue or a topic.")
 			}
 			if *field(&d.Spec) = target; strings.Contains(n.word(), "://") {
@@ -178,26 +177,6 @@ func forwarding(field func(*manage.Spec) *string, index int) property {
 }
 
 const maxForwardURL = 1024
-
-// forwardTarget takes a name or a URL. As in a token, the host is not checked.
-func forwardTarget(given string) string {
-	if strings.Contains(given, "://") {
-		return auth.PathOf(given)
-	}
-	return strings.Trim(given, "/")
-}
-
-func statusOf(s manage.Spec) string {
-	switch {
-	case s.SendDisabled && s.ReceiveDisabled:
-		return "Disabled"
-	case s.SendDisabled:
-		return "SendDisabled"
-	case s.ReceiveDisabled:
-		return "ReceiveDisabled"
-	}
-	return "Active"
-}
 
 func totalOf(s broker.Stats) int {
 	return s.Total() + s.DeadLetters.Total() + s.Transfers + s.TransferDeadLetters.Total()

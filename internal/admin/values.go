@@ -14,6 +14,7 @@ import (
 	"time"
 
 	"github.com/peeklock/peeklock/internal/manage"
+	"github.com/peeklock/peeklock/internal/payload"
 )
 
 // The typed values of SQL parameters and correlation properties.
@@ -52,7 +53,7 @@ func formatValue(value any) (typ, text string) {
 	case []byte:
 		return "string", base64.StdEncoding.EncodeToString(v)
 	case [16]byte:
-		return "string", fmt.Sprintf("%x-%x-%x-%x-%x", v[:4], v[4:6], v[6:8], v[8:10], v[10:])
+		return "string", payload.FormatUUID(v)
 	}
 	switch v, text := reflect.ValueOf(value), fmt.Sprint(value); {
 	case v.CanFloat():

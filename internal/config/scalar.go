@@ -1,7 +1,6 @@
 package config
 
 import (
-	"errors"
 	"fmt"
 	"math"
 	"regexp"
@@ -9,7 +8,6 @@ import (
 	"strings"
 	"time"
 
-	"github.com/peeklock/peeklock/internal/auth"
 	"github.com/peeklock/peeklock/internal/manage"
 )
 
@@ -94,14 +92,4 @@ func parseLimit(text string) (time.Duration, error) {
 		d = 0
 	}
 	return d, err
-}
-
-// parseTarget reads an entity's name, or its URL as Azure reports it.
-func parseTarget(text string) (string, error) {
-	if !strings.Contains(text, "://") {
-		return strings.Trim(text, "/"), nil
-	} else if path := auth.PathOf(text); path != "" {
-		return path, nil
-	}
-	return "", errors.New("the URL names no entity: write the name of a queue or topic")
 }

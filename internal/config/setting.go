@@ -64,10 +64,8 @@ var settings = []*setting{
 	{
 		name: "Status", kinds: "qts", read: readStatus,
 		copy: func(to, from *spec) { to.SendDisabled, to.ReceiveDisabled = from.SendDisabled, from.ReceiveDisabled },
-		show: func(s spec) any { return statuses[[2]bool{s.SendDisabled, s.ReceiveDisabled}] },
-		same: func(a, b spec) bool {
-			return a.SendDisabled == b.SendDisabled && a.ReceiveDisabled == b.ReceiveDisabled
-		},
+		show: func(s spec) any { return s.Status() },
+		same: func(a, b spec) bool { return a.Status() == b.Status() },
 	},
 	field("EnablePartitioning", "", "qt", func(s *spec) *bool { return &s.EnablePartitioning }, parseBool, asIs),
 	opposite("EnableBatchedOperations", "", "qts", func(s *spec) *bool { return &s.NoBatchedOperations }),
@@ -107,7 +105,7 @@ func opposite(name, other, kinds string, at func(*spec) *bool) *setting {
 
 // target is the name of an entity, in which letter case does not count.
 func target(name string, at func(*spec) *string) *setting {
-	s := field(name, "", "qs", at, parseTarget, asIs)
+	s := field(name, "", "qs", at, manage.ParseTarget, asIs)
 	s.same = func(a, b spec) bool { return strings.EqualFold(*at(&a), *at(&b)) }
 	return s
 }
@@ -120,19 +118,14 @@ func durationOr(usual time.Duration) func(time.Duration) any {
 	return func(d time.Duration) any { return manage.FormatDuration(cmp.Or(d, usual)) }
 }
 
-// statuses is by SendDisabled and ReceiveDisabled.
-var statuses = map[[2]bool]string{{false, false}: "Active", {true, true}: "Disabled", {true, false}: "SendDisabled", {false, true}: "ReceiveDisabled"}
-
+// readStatus takes all that a queue can have. The entity's kind is checked later, as for every setting.
 func readStatus(r *reader, v value, into *spec) {
-	sides := convert(r, v, "Status", func(text string) ([2]bool, error) {
-		for sides, name := range statuses {
-			if fold(text) == fold(name) {
-				return sides, nil
-			}
+	convert(r, v, "Status", func(text string) (any, error) {
+		if into.SetStatus(manage.Queue, fold(text)) != nil {
+			return nil, into.SetStatus(manage.Queue, text) // to quote it as it is written
 		}
-		return [2]bool{}, fmt.Errorf("%.60q is unknown: write Active, Disabled, SendDisabled or ReceiveDisabled", text)
+		return nil, nil
 	})
-	into.SendDisabled, into.ReceiveDisabled = sides[0], sides[1]
 }
 
 func propertiesShape(kind manage.Kind) *shape {

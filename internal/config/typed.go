@@ -13,6 +13,7 @@ import (
 	"time"
 
 	"github.com/peeklock/peeklock/internal/manage"
+	"github.com/peeklock/peeklock/internal/payload"
 )
 
 // A correlation property or a SQL parameter has its JSON type. What JSON has no
@@ -167,7 +168,7 @@ func showValue(v any) (shown any, ok bool) {
 		}
 		return typed("duration", manage.FormatDuration(v))
 	case [16]byte:
-		return typed("guid", fmt.Sprintf("%x-%x-%x-%x-%x", v[:4], v[4:6], v[6:8], v[8:10], v[10:]))
+		return typed("guid", payload.FormatUUID(v))
 	case []byte:
 		return typed("binary", base64.StdEncoding.EncodeToString(v))
 	}

@@ -3,6 +3,7 @@
 package faults
 
 import (
+	"context"
 	"fmt"
 	"maps"
 	"slices"
@@ -10,6 +11,7 @@ import (
 	"time"
 
 	"github.com/peeklock/peeklock/broker"
+	"github.com/peeklock/peeklock/clockx"
 )
 
 // Kind is what goes wrong.
@@ -23,7 +25,7 @@ const (
 	DropConnection Kind = "drop-connection" // the connection is cut instead
 	LostCompletion Kind = "lost-completion" // confirmed, and not carried out
 
-	// These are carried out. Then, after their Delay, the connection is cut in place of an answer.
+	// These are carried out. Then, after their Delay, the client is cut off in place of an answer.
 	UnconfirmedSend       Kind = "unconfirmed-send"
 	UnconfirmedCompletion Kind = "unconfirmed-completion"
 )
@@ -85,10 +87,30 @@ type Fault struct {
 	Seed      uint64
 	Delay     time.Duration
 	Struck    int
+
+	removed chan struct{} // closed when it is taken out of its set
 }
 
-// Unconfirmed reports whether the operation is to be carried out and never answered.
-func (f *Fault) Unconfirmed() bool {
+// Wait lets the Delay pass in real time, and reports whether the client is then to
+// be cut off. Removing the fault ends the wait and spares the client, so that
+// nothing of one test's faults reaches the next.
+func (f *Fault) Wait(ctx context.Context) (cutOff bool, err error) {
+	if f.Delay == 0 {
+		return f.unconfirmed(), ctx.Err()
+	}
+	due := make(chan struct{})
+	defer clockx.Real().At(clockx.Real().Now().Add(f.Delay), func() { close(due) }).Stop()
+	select {
+	case <-due:
+		return f.unconfirmed(), nil
+	case <-f.removed:
+		return false, nil
+	case <-ctx.Done():
+		return false, ctx.Err()
+	}
+}
+
+func (f *Fault) unconfirmed() bool {
 	return f.Kind == UnconfirmedSend || f.Kind == UnconfirmedCompletion
 }
 
@@ -119,7 +141,7 @@ func (f *Fault) validate() error {
 		return invalid("seed", "it goes with a rate: give one, or leave the seed out")
 	case f.Delay < 0 || f.Delay > MaxDelay || f.Delay == 0 && f.Kind == Delay:
 		return invalid("delay", "%v is out of range: give one above zero and up to %v", f.Delay, MaxDelay)
-	case f.Delay > 0 && f.Kind != Delay && !f.Unconfirmed():
+	case f.Delay > 0 && f.Kind != Delay && !f.unconfirmed():
 		return invalid("delay", "it goes with %s, %s or %s, not with %s", Delay, UnconfirmedSend, UnconfirmedCompletion, f.Kind)
 	}
 	return nil

@@ -51,7 +51,7 @@ func (s *Set) Add(f Fault) (Fault, error) {
 		s.entries = slices.Delete(s.entries, i, i+1)
 	}
 	s.lastID++
-	f.ID, f.Struck = s.lastID, 0
+	f.ID, f.Struck, f.removed = s.lastID, 0, make(chan struct{})
 	s.entries = append(s.entries, &entry{f, rand.New(rand.NewPCG(f.Seed, 0))})
 	s.rearm()
 	return f, nil
@@ -72,18 +72,31 @@ func (s *Set) List() []Fault {
 func (s *Set) Remove(id int) bool {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	before := len(s.entries)
-	s.entries = slices.DeleteFunc(s.entries, func(e *entry) bool { return e.ID == id })
-	s.rearm()
-	return len(s.entries) < before
+	i := slices.IndexFunc(s.entries, func(e *entry) bool { return e.ID == id })
+	if i >= 0 {
+		close(s.entries[i].removed)
+		s.entries = slices.Delete(s.entries, i, i+1)
+		s.rearm()
+	}
+	return i >= 0
 }
 
 // Clear removes all faults.
 func (s *Set) Clear() {
 	s.mu.Lock()
 	defer s.mu.Unlock()
+	for _, e := range s.entries {
+		close(e.removed)
+	}
 	s.entries = nil
 	s.rearm()
+}
+
+// MayStrike reports whether the fault with that ID is neither spent nor removed.
+func (s *Set) MayStrike(id int) bool {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return slices.ContainsFunc(s.entries, func(e *entry) bool { return e.ID == id && !e.spent() })
 }
 
 // Strike returns the oldest fault that strikes an operation, or nil. If kinds

@@ -4,7 +4,6 @@ import (
 	"net/http"
 
 	"github.com/peeklock/peeklock/broker"
-	"github.com/peeklock/peeklock/clockx"
 	"github.com/peeklock/peeklock/internal/faults"
 )
 
@@ -21,9 +20,6 @@ func (c *call) runWithFaults() error {
 		return c.run()
 	}
 	c.allow(transferTime + f.Delay)
-	wait := func() error {
-		return clockx.SleepUntil(c.r.Context(), clockx.Real(), clockx.Real().Now().Add(f.Delay))
-	}
 	switch {
 	case f.Kind == faults.ServerBusy:
 		return f.Busy()
@@ -37,13 +33,13 @@ func (c *call) runWithFaults() error {
 		}
 		return c.run()
 	case op == faults.Receive: // a delay first, so that it uses up none of the lock
-		if err := wait(); err != nil {
+		if _, err := f.Wait(c.r.Context()); err != nil {
 			return err
 		}
 		return c.run()
 	}
 	err := c.run() // its answer leaves only when the handler returns
-	if _ = wait(); f.Unconfirmed() {
+	if cut, _ := f.Wait(c.r.Context()); cut {
 		panic(http.ErrAbortHandler)
 	}
 	return err

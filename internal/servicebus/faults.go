@@ -2,11 +2,9 @@ package servicebus
 
 import (
 	"context"
-	"time"
 
 	"github.com/peeklock/peeklock/actors"
 	"github.com/peeklock/peeklock/broker"
-	"github.com/peeklock/peeklock/clockx"
 	"github.com/peeklock/peeklock/internal/amqp"
 	"github.com/peeklock/peeklock/internal/amqp/codec"
 	"github.com/peeklock/peeklock/internal/command"
@@ -17,28 +15,21 @@ import (
 // is armed. Nothing waits on the reader or on an actor, so a delay holds up no
 // other link. The parts of a transaction are never struck.
 
+var errCutOff = amqp.Errorf(amqp.DetachForced, "A test fault ended the link before its answer. Attach it again.")
+
 // drop cuts the connection with no goodbye, as a network would. It may wait for the socket.
 func (c *connection) drop() { _ = c.socket.Close() }
 
-func pause(ctx context.Context, d time.Duration) error {
-	return clockx.SleepUntil(ctx, clockx.Real(), clockx.Real().Now().Add(d))
-}
-
-// after calls f on a goroutine of its own, unless the connection ends first.
-func (c *connection) after(d time.Duration, f func()) {
+// after waits out a fault's delay on a goroutine of its own. Unless the connection
+// has ended, it then calls goOn, or cutOff if the fault says so.
+func (c *connection) after(f *faults.Fault, goOn, cutOff func()) {
 	go func() {
-		if pause(c.engine.Context(), d) == nil {
-			f()
+		if cut, err := f.Wait(c.engine.Context()); cut {
+			cutOff()
+		} else if err == nil {
+			goOn()
 		}
 	}()
-}
-
-// withhold takes the answer to what was carried out, and gives it late or never.
-func (c *connection) withhold(f *faults.Fault, answer func()) {
-	if f.Unconfirmed() {
-		answer = c.drop
-	}
-	c.after(f.Delay, answer)
 }
 
 // loseLocks fails a session's deliveries, or else those of the tokens, as an expiry
@@ -70,7 +61,7 @@ func (s *sender) strike(r *receipt) bool {
 func (s *sender) confirmLate(r receipt, err error) {
 	f := r.struck
 	r.struck = nil
-	s.conn.withhold(f, func() { s.confirm(r, err) })
+	s.conn.after(f, func() { s.confirm(r, err) }, s.conn.drop)
 }
 
 // strikeSettlement runs on the reader, and reports whether it has dealt with the settlement.
@@ -97,7 +88,9 @@ func (r *receiver) strikeSettlement(s amqp.Settlement, settlement broker.Settlem
 		return false
 	default:
 		r.conn.post(r.port, settleAll(tokens, settlement), func(reply *command.Reply) {
-			r.conn.withhold(f, func() { r.answer(answer, reply) })
+			// Only the link ends. After a lost connection the Go SDK retries on the old
+			// link for most of a minute, and never asks what became of the message.
+			r.conn.after(f, func() { r.answer(answer, reply) }, func() { dismiss(r.link, errCutOff) })
 		})
 	}
 	return true
@@ -117,28 +110,24 @@ func (c *connection) strikeAttach(queue entity, session *sessionRequest) error {
 // strikeDelivery runs on the actor, under the receiver's lock. If it reports
 // true the link is paused, and the message goes back with no delivery counted.
 func (r *receiver) strikeDelivery() bool {
-	if r.delayed { // it has waited, and would otherwise wait for ever
-		r.delayed = false
-		return false
+	delayedBy := r.delayedBy
+	if r.delayedBy = 0; delayedBy != 0 && r.conn.faults.MayStrike(delayedBy) {
+		return false // it has waited, and could otherwise wait for ever
 	}
 	f := r.conn.faults.Strike(r.queue, faults.Receive)
 	if f == nil {
 		return false
 	}
 	r.returning++
-	r.conn.after(f.Delay, func() {
-		switch f.Kind {
-		case faults.ServerBusy:
-			dismiss(r.link, detachment(f.Busy(), r.queue))
-		case faults.DropConnection:
-			r.conn.drop()
-		default:
-			r.mu.Lock()
-			r.delayed = r.conn.faults.Armed() // or it would excuse the first delivery of some later fault
-			r.mu.Unlock()
-			r.returned(1)
-		}
-	})
+	switch f.Kind {
+	case faults.ServerBusy:
+		go dismiss(r.link, detachment(f.Busy(), r.queue))
+	case faults.DropConnection:
+		go r.conn.drop()
+	default:
+		r.delayedBy = f.ID
+		r.conn.after(f, func() { r.returned(1) }, nil)
+	}
 	return true
 }
 
@@ -152,8 +141,10 @@ func (r *receiver) strikeAccept(ctx context.Context) bool {
 		r.link.Refuse(translate(f.Busy(), r.queue))
 	case f.Kind == faults.DropConnection:
 		r.conn.drop()
-	case pause(ctx, f.Delay) == nil:
-		return false
+	default:
+		if _, err := f.Wait(ctx); err == nil {
+			return false
+		}
 	}
 	r.end(false)
 	return true
@@ -169,9 +160,6 @@ var faultOperations = map[string]faults.Operation{
 	"com.microsoft:get-session-state":          faults.GetSessionState,
 	"com.microsoft:set-session-state":          faults.SetSessionState,
 }
-
-// errDropped is never heard, since the socket has gone.
-var errDropped = amqp.Errorf(amqp.ConnectionForced, "A test fault cut the connection.")
 
 // runWithFaults carries out a management request, as far as a fault allows.
 func runWithFaults(run func(*operation) (codec.Map, error), o *operation) (codec.Map, error) {
@@ -192,7 +180,7 @@ func runWithFaults(run func(*operation) (codec.Map, error), o *operation) (codec
 		return nil, f.Busy()
 	case faults.DropConnection:
 		o.conn.drop()
-		return nil, errDropped
+		return nil, errCutOff
 	case faults.LostCompletion:
 		return nil, nil
 	case faults.LostLock:
@@ -201,9 +189,9 @@ func runWithFaults(run func(*operation) (codec.Map, error), o *operation) (codec
 	}
 	body, err := run(o)
 	o.line.leave(o.turn)
-	if pause(o.conn.engine.Context(), f.Delay) == nil && f.Unconfirmed() {
+	if cut, _ := f.Wait(o.conn.engine.Context()); cut {
 		o.conn.drop()
-		return nil, errDropped
+		return nil, errCutOff
 	}
 	return body, err
 }

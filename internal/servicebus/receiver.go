@@ -36,8 +36,9 @@ type receiver struct {
 	unfollow func() bool         // nil unless an update of the entity may detach it
 	ended    bool
 	vanished bool
-	delayed  bool // a fault has held up its next delivery
 	flow
+
+	delayedBy int // the fault that has held up its next delivery, or zero
 }
 
 // topicPeeker is a receiver on a topic. The Python SDK attaches one before it

@@ -17,17 +17,8 @@ func (c *call) check(path string, right auth.Rights) error {
 	return err
 }
 
-// verify puts the scheme right. The Go and Java admin clients leave it off a
-// bearer token, and Python's calls a ready-made signature a bearer token.
 func (c *call) verify(token, path string, right auth.Rights) (auth.Grant, error) {
-	if token != "" && !strings.Contains(token, " ") {
-		token = "Bearer " + token
-	} else if strings.HasPrefix(token, "Bearer "+signatureScheme) {
-		token = strings.TrimPrefix(token, "Bearer ")
-	}
-	r := c.r.Clone(c.r.Context())
-	r.Header.Set("Authorization", token)
-	return c.Keys.CheckRequest(r, path, right, clockx.Real().Now())
+	return c.Keys.CheckToken(c.r, token, path, right, clockx.Real().Now())
 }
 
 // checkTarget verifies that the caller may manage the entity that it wants to

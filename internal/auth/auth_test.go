@@ -24,8 +24,8 @@ func TestEachSDKsSpellingOfAToken(t *testing.T) {
 		"case kept":          "SharedAccessSignature sr=sb%3A%2F%2Flocalhost%2FOrders&sig=6jQH8NXElVA4hdUc1EUVpqeLKelb%2BDe9qkDoh7BbBpk%3D&se=1800003600&skn=root",
 		"another order":      "SharedAccessSignature sig=6jQH8NXElVA4hdUc1EUVpqeLKelb%2BDe9qkDoh7BbBpk%3D&se=1800003600&skn=root&sr=sb%3A%2F%2Flocalhost%2FOrders",
 	} {
-		got, err := ring.Verify(token, now)
-		if want := (auth.Grant{Path: "orders", Rights: auth.Manage, Expires: later}); err != nil || got != want {
+		got, err := ring.VerifyFor(t.Context(), token, "", now)
+		if want := (auth.Grant{Path: "orders", Rights: auth.Manage, Expires: later, Who: root.Name}); err != nil || got != want {
 			t.Errorf("%s: got %+v, %v", name, got, err)
 		}
 	}
@@ -48,7 +48,7 @@ func TestScope(t *testing.T) {
 		{"host", "orders", true},
 		{"sb://host/", "", true},
 	} {
-		grant, err := ring.Verify(auth.Sign(root, c.audience, later), now)
+		grant, err := ring.VerifyFor(t.Context(), auth.Sign(root, c.audience, later), "", now)
 		if got := grant.Allows(c.path, auth.Send, now); err != nil || got != c.want {
 			t.Errorf("a token for %q on %q: got %v, %v", c.audience, c.path, got, err)
 		}
@@ -74,7 +74,7 @@ func TestRights(t *testing.T) {
 }
 
 func TestGrantEndsAtItsExpiry(t *testing.T) {
-	grant, err := ring.Verify(auth.Sign(sender, "host", later), now)
+	grant, err := ring.VerifyFor(t.Context(), auth.Sign(sender, "host", later), "", now)
 	if err != nil || !grant.Allows("q", auth.Send, later.Add(-1)) || grant.Allows("q", auth.Send, later) {
 		t.Fatalf("got %+v, %v", grant, err)
 	}
@@ -100,7 +100,7 @@ func TestBadTokensAreRefusedWithoutBeingQuoted(t *testing.T) {
 		{"bearer", "Bearer abc", "bearer tokens"},
 		{"JWT", "eyJhbGciOiJub25lIn0.e30." + strings.Repeat("x", 5000), "bearer tokens"},
 	} {
-		grant, err := ring.Verify(c.token, now)
+		grant, err := ring.VerifyFor(t.Context(), c.token, "", now)
 		if err == nil || grant != (auth.Grant{}) || !strings.Contains(err.Error(), c.want) {
 			t.Errorf("%s: got %+v, %v; want %q", c.name, grant, err, c.want)
 		} else if strings.Contains(err.Error(), root.Secret) || strings.Contains(err.Error(), signature[:12]) {

@@ -47,7 +47,7 @@ func sign(issuer *oidctest.Issuer, changes ...any) string {
 // wantVerdict takes "" for success.
 func wantVerdict(t *testing.T, ring *auth.Keyring, header string, at time.Time, want string) {
 	t.Helper()
-	grant, err := ring.Verify(header, at)
+	grant, err := ring.VerifyFor(t.Context(), header, "", at)
 	if (err == nil) != (want == "") || err != nil && (!strings.Contains(err.Error(), want) || strings.Contains(err.Error(), "eyJ") || grant != auth.Grant{}) {
 		t.Errorf("got %v, %v; want %q", grant, err, want)
 	}
@@ -93,7 +93,7 @@ func TestBearerTokensAreVerified(t *testing.T) {
 
 func TestRolesAddUp(t *testing.T) {
 	issuer := startIssuer(t)
-	grant, err := trusting(t, issuer.URL).Verify(sign(issuer, "roles", []string{"Azure Service Bus Data Receiver", "Azure Service Bus Data Sender:Orders"}), now)
+	grant, err := trusting(t, issuer.URL).VerifyFor(t.Context(), sign(issuer, "roles", []string{"Azure Service Bus Data Receiver", "Azure Service Bus Data Sender:Orders"}), "", now)
 	if err != nil || !grant.Expires.Equal(later) || !grant.Allows("orders", auth.Send|auth.Listen, now) || !grant.Allows("x", auth.Listen, now) ||
 		grant.Allows("x", auth.Send, now) || grant.Allows("orders", auth.Manage, now) || grant.Allows("orders", auth.Send, later) {
 		t.Fatalf("got %v, %v", grant, err)
@@ -231,10 +231,24 @@ func TestATokenForAURLOpensThatURL(t *testing.T) {
 func TestAnyBearerLeavesKeysInForce(t *testing.T) {
 	ring := auth.New(auth.Options{Keys: []auth.Key{sender}, AnyBearer: true})
 	for header, want := range map[string]bool{
-		"Bearer x": true, "bearer eyJ": true, "x": false, "": false, auth.Sign(sender, "host", later): false, auth.Sign(root, "host", later): false,
+		"Bearer x": true, "bearer eyJ": true, "x": true, "a fake token": true, "": false, auth.Sign(sender, "host", later): false, auth.Sign(root, "host", later): false,
+		"Bearer " + auth.Sign(sender, "host", later): false, strings.ToLower(auth.Sign(sender, "host", later)): false,
 	} {
 		if err := check(ring, header, "/q", "q"); (err == nil) != want {
 			t.Errorf("%q: got %v", header, err)
+		}
+	}
+}
+
+func TestSchemesAsSDKsWriteThem(t *testing.T) {
+	issuer := startIssuer(t)
+	for header, ring := range map[string]*auth.Keyring{
+		"Bearer " + auth.Sign(root, "host", later):  ring,
+		strings.TrimPrefix(sign(issuer), "Bearer "): trusting(t, issuer.URL),
+	} {
+		wantVerdict(t, ring, header, now, "")
+		if err := check(ring, header, "/q", "q"); err != nil {
+			t.Error(err)
 		}
 	}
 }

@@ -17,16 +17,16 @@ var (
 )
 
 // CheckRequest verifies a request's Authorization header, and that it gives right on path.
-func (k *Keyring) CheckRequest(r *http.Request, path string, right Rights, now time.Time) (grant Grant, err error) {
-	header := r.Header.Get("Authorization")
-	switch token, isBearer := cutBearer(header); {
-	case header == "":
-		err = errNoToken
-	case isBearer:
-		grant, err = k.verifyBearer(r.Context(), token, armRoute.MatchString(r.URL.Path), now)
-	default:
-		grant, err = k.verifySignature(header, path, now)
+func (k *Keyring) CheckRequest(r *http.Request, path string, right Rights, now time.Time) (Grant, error) {
+	return k.CheckToken(r, r.Header.Get("Authorization"), path, right, now)
+}
+
+// CheckToken is [Keyring.CheckRequest] for a token from another of the request's headers.
+func (k *Keyring) CheckToken(r *http.Request, token, path string, right Rights, now time.Time) (Grant, error) {
+	if token == "" {
+		return Grant{}, errNoToken
 	}
+	grant, err := k.verify(r.Context(), token, path, armRoute.MatchString(r.URL.Path), now)
 	if err != nil {
 		return Grant{}, err
 	}

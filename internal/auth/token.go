@@ -36,22 +36,21 @@ func signature(key Key, sr, se string) string {
 	return base64.StdEncoding.EncodeToString(mac.Sum(nil))
 }
 
-// Verify is [Keyring.VerifyFor] for the value of an Authorization header, and
-// the path that the token itself names.
-func (k *Keyring) Verify(header string, now time.Time) (Grant, error) {
-	if token, ok := cutBearer(header); ok {
-		return k.verifyBearer(context.Background(), token, false, now)
-	}
-	return k.verifySignature(header, "", now)
+// VerifyFor checks a shared access signature or a bearer token, and returns what
+// it allows. The keys of path's entity count beside the namespace's; "" means the
+// path that the token itself names. It may wait a few seconds for an issuer.
+func (k *Keyring) VerifyFor(ctx context.Context, token, path string, now time.Time) (Grant, error) {
+	return k.verify(ctx, token, path, false, now)
 }
 
-// VerifyFor checks a shared access signature or a bare bearer token, and returns
-// what it allows. The keys of path's entity count beside the namespace's. It may
-// wait a few seconds for an issuer.
-func (k *Keyring) VerifyFor(ctx context.Context, token, path string, now time.Time) (Grant, error) {
-	bearer, ok := cutBearer(token)
-	if ok || strings.HasPrefix(token, jwtPrefix) || k.options.AnyBearer && !strings.HasPrefix(token, strings.TrimSpace(tokenPrefix)) {
-		return k.verifyBearer(ctx, bearer, false, now)
+// verify goes by the token's own text before its scheme. The Go and Java admin clients
+// leave that off a bearer token, and Python's calls a ready-made signature one.
+// What looks like a mangled signature never passes as "any bearer token".
+func (k *Keyring) verify(ctx context.Context, token, path string, forARM bool, now time.Time) (Grant, error) {
+	token, isBearer := cutBearer(token)
+	isSignature := strings.HasPrefix(token, strings.TrimSpace(tokenPrefix))
+	if !isSignature && (isBearer || strings.HasPrefix(token, jwtPrefix) || k.options.AnyBearer && !strings.Contains(token, "sig=")) {
+		return k.verifyBearer(ctx, token, forARM, now)
 	}
 	return k.verifySignature(token, path, now)
 }
@@ -81,7 +80,7 @@ func (k *Keyring) verifySignature(token, path string, now time.Time) (Grant, err
 			grant.Path = scope
 		}
 	}
-	if grant.Rights = key.Rights; grant.Expired(now) {
+	if grant.Rights, grant.Who = key.Rights, key.Name; grant.Expired(now) {
 		return Grant{}, errExpired(grant.Expires)
 	}
 	return grant, nil
@@ -100,8 +99,6 @@ func errExpired(at time.Time) error { return ExpiredError{at.UTC()} }
 func split(token string) (map[string]string, error) {
 	query, ok := strings.CutPrefix(token, tokenPrefix)
 	switch {
-	case strings.HasPrefix(token, jwtPrefix):
-		return nil, errors.New("bearer tokens need their scheme: write Authorization: Bearer TOKEN")
 	case len(token) > maxTokenSize:
 		return nil, fmt.Errorf("the token has %d bytes, over the limit of %d", len(token), maxTokenSize)
 	case !ok:

@@ -6,12 +6,15 @@ LINT         := $(CURDIR)/.tools/golangci-lint-$(LINT_VERSION)
 MODULES      := . interop/go interop/sql
 LANGUAGES    := python javascript java
 
-.PHONY: test build lint unit mutants interop install-check conformance stress crash fuzz bench-sessions bench-backlog
+.PHONY: test build dist lint unit mutants interop install-check conformance stress crash fuzz bench-sessions bench-backlog
 
-test: lint unit mutants interop install-check
+test: lint unit alerts mutants interop install-check
 
 build:
 	CGO_ENABLED=0 go build -o bin/peeklock ./cmd/peeklock
+
+dist:
+	scripts/dist.sh
 
 $(LINT):
 	GOBIN=$(dir $@) go install github.com/golangci/golangci-lint/v2/cmd/golangci-lint@$(LINT_VERSION)
@@ -25,6 +28,9 @@ lint: $(LINT)
 
 unit:
 	go test -race ./...
+
+alerts:
+	scripts/suite.sh scripts/alerts.sh
 
 mutants:
 	go test -tags mutants -count=1 ./stress/mutants

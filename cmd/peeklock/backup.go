@@ -1,9 +1,6 @@
 package main
 
 import (
-	"context"
-	"crypto/tls"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
@@ -12,14 +9,11 @@ import (
 	"os"
 	"path/filepath"
 	"runtime"
-	"time"
 
 	"github.com/spf13/cobra"
 
-	"github.com/peeklock/peeklock/clockx"
 	"github.com/peeklock/peeklock/internal/api"
-	"github.com/peeklock/peeklock/internal/auth"
-	"github.com/peeklock/peeklock/internal/connstr"
+	"github.com/peeklock/peeklock/internal/client"
 	"github.com/peeklock/peeklock/internal/storage/backup"
 )
 
@@ -35,19 +29,19 @@ func newBackup() *cobra.Command {
 			"The server goes on working. FILE appears only once it is whole and checked.",
 		Example: "  peeklock backup monday.backup",
 		Args:    oneFile,
-		RunE: func(cmd *cobra.Command, args []string) (err error) {
-			to, path := connstr.Local, args[0]
-			if connection != "" {
-				if to, err = connstr.Parse(connection); err != nil {
-					return err
-				}
+		RunE: func(cmd *cobra.Command, args []string) error {
+			path := args[0]
+			server, err := client.New(connection)
+			if err != nil {
+				return err
 			}
+			defer server.Close()
 			if info, err := os.Stat(path); err == nil && !info.Mode().IsRegular() {
 				return fmt.Errorf("%s is not a regular file: name a file to write", path)
 			} else if err == nil && !force {
 				return fmt.Errorf("%s exists: choose another name, or replace it with --force", path)
 			}
-			stream, err := requestBackup(cmd.Context(), to)
+			stream, err := server.Open(cmd.Context(), http.MethodGet, api.BackupPath, nil)
 			if err != nil {
 				return err
 			}
@@ -70,33 +64,6 @@ func oneFile(cmd *cobra.Command, args []string) error {
 		return fmt.Errorf("name one file, as in: %s monday.backup", cmd.CommandPath())
 	}
 	return nil
-}
-
-func requestBackup(ctx context.Context, to connstr.Connection) (io.ReadCloser, error) {
-	scheme := "http://"
-	if to.TLS {
-		scheme = "https://"
-	}
-	request, err := http.NewRequestWithContext(ctx, http.MethodGet, scheme+to.Host+api.BackupPath, nil)
-	if err != nil {
-		return nil, err
-	}
-	key := auth.Key{Name: to.KeyName, Secret: to.Key}
-	request.Header.Set("Authorization", auth.Sign(key, "sb://"+to.Host+"/", clockx.Real().Now().Add(10*time.Minute)))
-	// No proxy and no redirect: the token must go to this server alone.
-	response, err := (&http.Transport{DisableKeepAlives: true, TLSHandshakeTimeout: time.Minute, ResponseHeaderTimeout: time.Minute}).RoundTrip(request)
-	if _, untrusted := errors.AsType[*tls.CertificateVerificationError](err); untrusted {
-		return nil, fmt.Errorf("cannot trust %s: %w: set SSL_CERT_FILE to a copy of its /-/ca.pem, and call it by a name that it has", to.Host, err)
-	} else if err != nil {
-		return nil, fmt.Errorf("cannot reach %s: %w: start the server, or set PEEKLOCK_CONNECTION_STRING", to.Host, err)
-	}
-	if response.StatusCode != http.StatusOK {
-		defer response.Body.Close()
-		problem := api.Problem{Error: "it does not answer as Peeklock does"}
-		_ = json.NewDecoder(io.LimitReader(response.Body, 4<<10)).Decode(&problem) // the default says that this failed
-		return nil, fmt.Errorf("%s refused the backup (%d): %s", to.Host, response.StatusCode, problem.Error)
-	}
-	return response.Body, nil
 }
 
 // saveBackup writes beside path and renames, so that a failure leaves no part

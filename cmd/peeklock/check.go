@@ -9,6 +9,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/peeklock/peeklock/actors"
+	"github.com/peeklock/peeklock/internal/cli"
 	"github.com/peeklock/peeklock/internal/config"
 	"github.com/peeklock/peeklock/internal/manage"
 )
@@ -42,7 +43,7 @@ func check(cmd *cobra.Command, files []string, printModel bool) error {
 		fmt.Fprintf(cmd.ErrOrStderr(), "%s: %s\n", label, p)
 	}
 	if content.Errors > 0 {
-		return fmt.Errorf("the config has %s and %s", quantity(content.Errors, "error"), quantity(content.Warnings, "warning"))
+		return fmt.Errorf("the config has %s and %s", cli.Quantity(content.Errors, "error"), cli.Quantity(content.Warnings, "warning"))
 	}
 	if err := rehearse(cmd.Context(), content); err != nil {
 		return err
@@ -77,14 +78,7 @@ func summarize(content *config.Config) string {
 		keys[key.Name] = true
 	}
 	return "ok: " + strings.Join([]string{
-		quantity(len(content.Queues), "queue"), quantity(len(content.Topics), "topic"), quantity(subscriptions, "subscription"),
-		quantity(rules, "rule"), quantity(len(keys), "key"), quantity(content.Warnings, "warning"),
+		cli.Quantity(len(content.Queues), "queue"), cli.Quantity(len(content.Topics), "topic"), cli.Quantity(subscriptions, "subscription"),
+		cli.Quantity(rules, "rule"), cli.Quantity(len(keys), "key"), cli.Quantity(content.Warnings, "warning"),
 	}, ", ")
-}
-
-func quantity(n int, noun string) string {
-	if n != 1 {
-		noun += "s"
-	}
-	return fmt.Sprintf("%d %s", n, noun)
 }

@@ -14,6 +14,8 @@ import (
 	"github.com/spf13/pflag"
 
 	"github.com/peeklock/peeklock/clockx"
+	"github.com/peeklock/peeklock/internal/cli"
+	"github.com/peeklock/peeklock/internal/version"
 )
 
 func main() {
@@ -23,7 +25,7 @@ func main() {
 	context.AfterFunc(ctx, func() { clockx.Real().At(clockx.Real().Now().Add(time.Second), stop) })
 	paceCollector()
 	if err := newRoot().ExecuteContext(ctx); err != nil {
-		fmt.Fprintln(os.Stderr, "peeklock:", err)
+		fmt.Fprintln(os.Stderr, "peeklock:", cli.PlainLines(err.Error()))
 		os.Exit(1)
 	}
 }
@@ -33,8 +35,10 @@ func newRoot() *cobra.Command {
 		Use:   "peeklock",
 		Short: "A message broker that Azure Service Bus SDKs connect to unmodified",
 		Long: "A message broker that Azure Service Bus SDKs connect to unmodified.\n\n" +
-			"Every flag can also be set in the environment: --session-queue is\n" +
-			"PEEKLOCK_SESSION_QUEUE, with commas between several values.",
+			"Every flag of serve can also be set in the environment: --session-queue is\n" +
+			"PEEKLOCK_SESSION_QUEUE, with commas between several values.\n" +
+			"The client commands read PEEKLOCK_CONNECTION_STRING, and no other variable.",
+		Version:           version.String(),
 		SilenceUsage:      true,
 		SilenceErrors:     true,
 		PersistentPreRunE: func(cmd *cobra.Command, _ []string) error { return readEnvironment(cmd.Flags()) },
@@ -42,8 +46,18 @@ func newRoot() *cobra.Command {
 	root.SetFlagErrorFunc(func(cmd *cobra.Command, err error) error {
 		return fmt.Errorf("%w: see %s --help", err, cmd.CommandPath())
 	})
-	root.AddCommand(newServe(), newCheck(), newBackup(), newRestore(), newDemo(), newBench())
+	addGroup(root, "Server commands:", newServe(), newEmulator(emulatorConfig), newCheck(), newBackup(), newRestore())
+	addGroup(root, "Client commands:", cli.Commands()...)
+	root.AddCommand(newDemo(), newBench())
 	return root
+}
+
+func addGroup(root *cobra.Command, title string, commands ...*cobra.Command) {
+	root.AddGroup(&cobra.Group{ID: title, Title: title})
+	for _, cmd := range commands {
+		cmd.GroupID = title
+		root.AddCommand(cmd)
+	}
 }
 
 // rivals are flags that exclude each other. One given on the command line

@@ -33,9 +33,9 @@ func newServe() *cobra.Command {
 		Use:     "serve",
 		Short:   "Run the broker",
 		Example: "  peeklock serve --queue orders --session-queue carts\n  peeklock serve --memory --listen 127.0.0.1:0 --queue orders",
-		Args: func(_ *cobra.Command, args []string) error {
+		Args: func(cmd *cobra.Command, args []string) error {
 			if len(args) > 0 {
-				return fmt.Errorf("serve takes only flags: for a queue, write --queue %s", args[0])
+				return fmt.Errorf("%s takes only flags: for a queue, write --queue %s", cmd.Name(), args[0])
 			}
 			return nil
 		},
@@ -53,7 +53,7 @@ func newServe() *cobra.Command {
 			if err := observe.apply(&config, cmd.ErrOrStderr()); err != nil {
 				return err
 			}
-			return serve(cmd.Context(), config, cmd.OutOrStdout())
+			return serve(cmd.Context(), config, cmd.OutOrStdout(), cmd.Annotations[readyLine])
 		},
 	}
 	flags := cmd.Flags()
@@ -91,7 +91,7 @@ func refuseEmpty(flags *pflag.FlagSet) (err error) {
 	return err
 }
 
-func serve(ctx context.Context, config server.Config, out io.Writer) error {
+func serve(ctx context.Context, config server.Config, out io.Writer, ready string) error {
 	srv, err := server.Start(ctx, config)
 	if err != nil {
 		if errors.Is(err, context.Canceled) {
@@ -100,6 +100,9 @@ func serve(ctx context.Context, config server.Config, out io.Writer) error {
 		return err
 	}
 	announce(out, srv, config)
+	if ready != "" {
+		fmt.Fprintln(out, ready)
+	}
 
 	// A failed store cannot heal in this process. Exiting lets a supervisor start
 	// one that can, and Close gives the cause.

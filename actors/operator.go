@@ -23,6 +23,7 @@ func operate(host broker.Host, q *broker.Queue, op command.Operation, reply *com
 	switch op := op.(type) {
 	case *command.Browse:
 		reply.Deliveries, found.Details, found.Next = host.Browse(q, op.Query)
+		found.Last = host.Last(q)
 	case *command.BrowseSessions:
 		found.Sessions, reply.Count, err = host.Sessions(q, op.ID, op.Skip, op.Limit)
 	case *command.Examine:

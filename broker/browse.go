@@ -102,6 +102,16 @@ func (h Host) Browse(q *Queue, query insight.Query) (page []Delivery, details []
 	return page, details, next
 }
 
+// Last returns the highest number among a queue's messages, or zero.
+func (h Host) Last(q *Queue) SequenceNumber {
+	for _, p := range slices.Backward(q.messages.pages) {
+		if len(p.rows) > 0 {
+			return p.base + SequenceNumber(p.rows[len(p.rows)-1].slot)
+		}
+	}
+	return 0
+}
+
 // locksOf passes over all locks, which are not indexed by number, if any of the messages has one.
 func (q *Queue) locksOf(ascending []message) map[SequenceNumber]*lock {
 	if !slices.ContainsFunc(ascending, func(m message) bool { return m.standing&locked != 0 }) {

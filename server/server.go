@@ -23,6 +23,7 @@ import (
 	"github.com/peeklock/peeklock/internal/servicebus"
 	"github.com/peeklock/peeklock/internal/storage"
 	"github.com/peeklock/peeklock/internal/storage/pebbledb"
+	"github.com/peeklock/peeklock/internal/version"
 	"github.com/peeklock/peeklock/store"
 )
 
@@ -120,7 +121,10 @@ func (s *Server) openDoors(manager *manage.Manager, namespaceName string) {
 	s.doors = listener.Serve(s.sockets, listener.Options{
 		AMQP: s.observer.countConnections(servicebus.New(servicebus.Options{Namespace: s.namespace, Keys: keys, Faults: s.controls.faults, Logger: log, Tracer: s.observer.tracer}).ServeConn),
 		HTTP: logRefusals(log, guard.Protect(s.controls.before(routes(
-			api.New(api.Options{Namespace: s.namespace, Keys: keys, Authority: s.identity.authority, Dev: config.Dev}),
+			api.New(api.Options{
+				Namespace: s.namespace, Manager: manager, Keys: keys, Authority: s.identity.authority, Dev: config.Dev,
+				Version: version.String(), NamespaceName: namespaceName, Durable: !config.Memory, Logger: log,
+			}),
 			rest.New(rest.Options{Manager: manager, Keys: keys, Faults: s.controls.faults, Logger: log}),
 			admin.New(admin.Options{Manager: manager, Keys: keys, NamespaceName: namespaceName, Logger: log}),
 		)))),

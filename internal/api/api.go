@@ -1,53 +1,151 @@
-// Package api is Peeklock's own HTTP routes: /health, and those under /-/,
-// where no entity's name can be.
+// Package api is Peeklock's own HTTP routes: /health, /metrics, and those under
+// /-/, where no entity's name can be. Package wire has their JSON.
 package api
 
 import (
+	"cmp"
+	_ "embed" // the OpenAPI file
 	"encoding/json"
 	"errors"
+	"log/slog"
+	"maps"
 	"net/http"
+	"slices"
+	"strings"
+	"sync"
 
 	"github.com/peeklock/peeklock/actors"
+	"github.com/peeklock/peeklock/broker"
 	"github.com/peeklock/peeklock/clockx"
 	"github.com/peeklock/peeklock/internal/auth"
+	"github.com/peeklock/peeklock/internal/manage"
+	"github.com/peeklock/peeklock/internal/wire"
 )
 
 // Options configures the routes.
 type Options struct {
 	Namespace *actors.Namespace
+	Manager   *manage.Manager // of the namespace; nil makes one
 	Keys      *auth.Keyring
 
 	// Authority returns the certificate for clients to trust. It is nil if the
 	// server has the operator's certificate.
 	Authority func(localhostOnly bool) ([]byte, error)
 
-	// Dev opens every route to callers without a key.
+	// Dev opens every route to callers without a key, and allows the test controls.
 	Dev bool
+
+	// These are only reported.
+	Version, NamespaceName string
+	Durable                bool
+
+	// Console serves its pages under /-/, without a key. Metrics serves /metrics, and
+	// Controls the routes of the clock, the faults and the reset, to callers who
+	// have been let in. Each may be nil, and its routes are then not found.
+	Console, Metrics, Controls http.Handler
+
+	// Logger hears who changed what, and never of a key or a body. Nil means slog.Default().
+	Logger *slog.Logger
 }
 
-// The routes of the certificate authority.
+// The routes that need no key.
 const (
 	caPath          = "/-/ca.pem"
 	localhostCAPath = "/-/ca-localhost.pem"
+	openAPIPath     = prefix + "/openapi.json"
 )
+
+//go:embed openapi.json
+var openAPI []byte
 
 type api struct {
 	Options
-	backups chan struct{}
+	plumbing actors.Plumbing
+	paths    map[string]methods
+
+	backups  chan struct{}
+	readings readings
+	loans    loans
+	patching sync.Mutex
 }
+
+type methods map[string]http.HandlerFunc
 
 // New returns the handler of all routes, which belongs behind a [Guard].
 func New(options Options) http.Handler {
-	a := &api{Options: options, backups: make(chan struct{}, maxBackups)}
-	mux := http.NewServeMux()
-	mux.HandleFunc("GET /health", a.health)
-	mux.HandleFunc("GET "+caPath, a.authority)
-	mux.HandleFunc("GET "+localhostCAPath, a.authority)
-	mux.HandleFunc("GET "+BackupPath, a.forManagers(a.backup))
-	mux.HandleFunc("/", func(w http.ResponseWriter, _ *http.Request) {
-		refuse(w, http.StatusNotFound, "there is no such route: the server's own are GET /health, "+caPath+", "+localhostCAPath+" and "+BackupPath)
-	})
-	return mux
+	options.Manager, options.Logger = cmp.Or(options.Manager, manage.New(options.Namespace)), cmp.Or(options.Logger, slog.Default())
+	a := &api{
+		Options: options, plumbing: actors.Plumbing{Namespace: options.Namespace}, backups: make(chan struct{}, maxBackups),
+		readings: readings{turn: make(chan struct{}, 1)}, loans: loans{byToken: map[broker.LockToken]*loan{}},
+	}
+	a.paths = map[string]methods{
+		"/health":       {http.MethodGet: a.health},
+		caPath:          {http.MethodGet: a.authority},
+		localhostCAPath: {http.MethodGet: a.authority},
+		openAPIPath:     {http.MethodGet: func(w http.ResponseWriter, _ *http.Request) { reply(w, http.StatusOK, json.RawMessage(openAPI)) }},
+		BackupPath:      {http.MethodGet: a.forManagers(a.backup)},
+	}
+	if a.Metrics != nil {
+		a.paths["/metrics"] = methods{http.MethodGet: a.forManagers(a.Metrics.ServeHTTP)}
+	}
+	if a.Console != nil {
+		toConsole := methods{http.MethodGet: http.RedirectHandler("/-/", http.StatusFound).ServeHTTP}
+		a.paths["/"], a.paths["/-"] = toConsole, toConsole
+	}
+	for _, route := range routes {
+		path := prefix + route.path
+		if a.paths[path] == nil {
+			a.paths[path] = methods{}
+		}
+		if a.paths[path][route.method] = a.forManagers(a.control); route.serve != nil {
+			a.paths[path][route.method] = func(w http.ResponseWriter, r *http.Request) {
+				if grant, ok := a.admit(w, r); ok {
+					a.serveRoute(route, w, r, grant)
+				}
+			}
+		}
+	}
+	return a
+}
+
+func (a *api) ServeHTTP(w http.ResponseWriter, r *http.Request) {
+	path, method := r.URL.Path, r.Method
+	if method == http.MethodHead {
+		method = http.MethodGet
+	}
+	known := a.paths[path]
+	if known == nil && a.Console != nil && strings.HasPrefix(path, "/-/") && !strings.HasPrefix(path+"/", prefix+"/") {
+		known = methods{http.MethodGet: a.Console.ServeHTTP}
+	}
+	switch {
+	case known[method] != nil:
+		known[method](w, r)
+	case known != nil:
+		allowed := strings.Join(slices.Sorted(maps.Keys(known)), ", ")
+		w.Header().Set("Allow", allowed)
+		refuse(w, http.StatusMethodNotAllowed, "this route does not take that method: use "+allowed)
+	default:
+		notFound(w)
+	}
+}
+
+func notFound(w http.ResponseWriter) {
+	refuse(w, http.StatusNotFound, "there is no such route: "+openAPIPath+" lists them")
+}
+
+// control passes a request on to the test controls.
+func (a *api) control(w http.ResponseWriter, r *http.Request) {
+	reads := r.Method == http.MethodGet || r.Method == http.MethodHead
+	switch {
+	case !a.Dev && (!reads || r.URL.Path != prefix+"/clock"):
+		refuse(w, http.StatusForbidden, "the test controls are off: start the server with --dev")
+	case a.Controls == nil:
+		notFound(w)
+	default:
+		if a.Controls.ServeHTTP(w, r); !reads {
+			a.readings.outdate() // before the answer leaves, which is short and still in its buffer
+		}
+	}
 }
 
 // health answers in the official emulator's words. It needs no key, so it does
@@ -79,31 +177,32 @@ func (a *api) authority(w http.ResponseWriter, r *http.Request) {
 }
 
 func (a *api) forManagers(next http.HandlerFunc) http.HandlerFunc {
-	if a.Dev {
-		return next
-	}
 	return func(w http.ResponseWriter, r *http.Request) {
-		switch _, err := a.Keys.CheckRequest(r, "", auth.Manage, clockx.Real().Now()); {
-		case errors.Is(err, auth.ErrMissingRight):
-			refuse(w, http.StatusUnauthorized, "Authorization: this needs a token with the Manage right on the whole namespace")
-		case err != nil:
-			refuse(w, http.StatusUnauthorized, "Authorization: "+err.Error())
-		default:
+		if _, ok := a.admit(w, r); ok {
 			next(w, r)
 		}
 	}
 }
 
-// Problem is the body of every refusal.
-type Problem struct {
-	Error string `json:"error"`
+// admit refuses a caller who may not manage the namespace. Under Dev, a key only says who calls.
+func (a *api) admit(w http.ResponseWriter, r *http.Request) (auth.Grant, bool) {
+	grant, err := a.Keys.CheckRequest(r, "", auth.Manage, clockx.Real().Now())
+	switch {
+	case err == nil || a.Dev:
+		return grant, true
+	case errors.Is(err, auth.ErrMissingRight):
+		refuse(w, http.StatusUnauthorized, "Authorization: this needs a token with the Manage right on the whole namespace")
+	default:
+		refuse(w, http.StatusUnauthorized, "Authorization: "+err.Error())
+	}
+	return grant, false
 }
 
-func refuse(w http.ResponseWriter, status int, why string) { reply(w, status, Problem{why}) }
+// Problem is the body of every refusal.
+type Problem = wire.Problem
+
+func refuse(w http.ResponseWriter, status int, why string) { wire.Refuse(w, status, why) }
 
 func reply(w http.ResponseWriter, status int, body any) {
-	w.Header().Set("Content-Type", "application/json")
-	w.Header().Set("X-Content-Type-Options", "nosniff")
-	w.WriteHeader(status)
-	_ = json.NewEncoder(w).Encode(body) // fails only if the client has gone
+	_ = wire.Reply(w, status, body) // fails only if the client has gone
 }

@@ -125,7 +125,7 @@ func TestAnyoneGetsTheAuthority(t *testing.T) {
 
 func TestAnUnknownRouteIsToldTheOthers(t *testing.T) {
 	h, _ := start(t, Options{})
-	if w := get(h, "http://localhost/-/nothing", "127.0.0.1", ""); w.Code != 404 || !strings.Contains(w.Body.String(), BackupPath) {
+	if w := get(h, "http://localhost/-/nothing", "127.0.0.1", ""); w.Code != 404 || !strings.Contains(w.Body.String(), openAPIPath) {
 		t.Errorf("%d %s", w.Code, w.Body)
 	}
 }

@@ -51,7 +51,7 @@ func (k *Keyring) verifyBearer(ctx context.Context, token string, forARM bool, n
 	if claims.Roles == nil {
 		return Grant{}, errNoRole
 	}
-	grant := Grant{Expires: claims.Expiry.Time()}
+	grant := Grant{Expires: claims.Expiry.Time(), Who: claims.Subject}
 	var known []string
 	for _, role := range *claims.Roles {
 		if rights, _ := parseRole(role); rights != 0 && !strings.Contains(role, "\n") {

@@ -11,6 +11,7 @@ type Grant struct {
 	Path    string    // in lower case; it covers at most what is below it, and "" is the namespace
 	Rights  Rights    // the most that it gives anywhere
 	Expires time.Time // zero for never
+	Who     string    // a signature's key name, or a bearer token's subject
 
 	limit limit // nil if it gives all its rights on all that is below Path
 }
@@ -41,9 +42,9 @@ func (g Grant) rightsOn(path string) Rights {
 // Expired reports whether the grant's time is over.
 func (g Grant) Expired(now time.Time) bool { return !g.Expires.IsZero() && !now.Before(g.Expires) }
 
-// Renews reports whether the two grants differ in their expiry alone.
+// Renews reports whether the two grants allow the same, but for their expiry.
 func (g Grant) Renews(old Grant) bool {
-	old.Expires = g.Expires
+	old.Expires, old.Who = g.Expires, g.Who
 	return g == old
 }
 

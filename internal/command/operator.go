@@ -72,6 +72,7 @@ type SetNote struct {
 type Findings struct {
 	Details  []insight.Detail
 	Next     broker.SequenceNumber // zero at the end
+	Last     broker.SequenceNumber // the highest in the queue that was browsed
 	Sessions []insight.Session
 	Reports  []Report
 	Traffic  insight.Traffic

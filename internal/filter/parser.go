@@ -13,6 +13,7 @@ type parser struct {
 	lexer
 	parameters map[string]value
 	depth      int
+	trace      *trace // nil unless the filter is to explain itself
 }
 
 // phrase is a parsed piece of text. A "(" may open a condition or a value, so
@@ -86,19 +87,22 @@ func (p *parser) and() phrase { return p.logic("AND", false, p.not) }
 
 func (p *parser) logic(keyword string, decisive bool, operand func() phrase) phrase {
 	left := operand()
+	if !p.token.is(keyword) {
+		return left
+	}
 	for p.accept(keyword) {
 		a, b := p.condition(left), p.condition(operand())
 		left.node = folded(&logic{decisive, a, b}, a, b)
 	}
-	return left
+	return p.traced(left)
 }
 
 func (p *parser) not() phrase {
 	at := p.token.at
 	if p.accept("NOT") {
-		return phrase{negated(true, p.condition(p.nested(p.not))), at, true}
+		return p.traced(phrase{negated(true, p.condition(p.nested(p.not))), at, true})
 	}
-	return p.test()
+	return p.traced(p.test())
 }
 
 func (p *parser) test() phrase {
@@ -208,6 +212,7 @@ func (p *parser) primary() phrase {
 		} else {
 			n = p.property(t)
 		}
+		p.mention(t.at, n)
 	case t.kind == tokenKeyword:
 		p.fail(t.at, fmt.Sprintf("expected a value, found the keyword %v: write [%s] for a property of that name", t, t.text))
 	default:

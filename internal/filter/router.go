@@ -21,6 +21,7 @@ type Message struct {
 	SequenceNumber int64
 	EnqueuedTime   time.Time
 	TimeToLive     time.Duration // 0 for unlimited
+	DeliveryCount  int           // 0 in a topic, since rules run before any delivery
 }
 
 // Copy is one message for one subscription.

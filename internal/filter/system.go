@@ -33,7 +33,7 @@ var systemProperties = []*systemProperty{
 	{name: "ScheduledEnqueueTimeUtc", read: (*view).scheduledAt},
 	{name: "SequenceNumber", read: func(m *view) value { return signed(kindLong, m.SequenceNumber) }},
 	{name: "Size", read: func(m *view) value { return signed(kindLong, int64(m.Size)) }},
-	{name: "DeliveryCount", read: func(*view) value { return signed(kindInt, 0) }}, // rules run before any delivery
+	{name: "DeliveryCount", read: func(m *view) value { return signed(kindInt, int64(m.DeliveryCount)) }},
 	annotation("PartitionKey", payload.PartitionKey),
 	annotation("ViaPartitionKey", "x-opt-via-partition-key"),
 	annotation("DeadLetterSource", "x-opt-deadletter-source"),

@@ -2,7 +2,6 @@ package payload
 
 import (
 	"math"
-	"slices"
 
 	"github.com/peeklock/peeklock/internal/amqp/codec"
 )
@@ -41,6 +40,6 @@ func WithOrigin(s codec.Sections, origin Origin) []byte {
 	b, list := codec.BeginList(codec.AppendSymbol(b, OriginKey))
 	b = codec.AppendString(codec.AppendLong(codec.AppendUint(b, origin.Hops), origin.SequenceNumber), origin.DeadLetterSource)
 	b = codec.AppendString(b, origin.From)
-	annotations := codec.EndMap(codec.EndList(b, list, 4), start, count)
-	return slices.Concat(s.Header, s.DeliveryAnnotations, annotations, s.Properties, s.ApplicationProperties, s.Body, s.Footer)
+	s.MessageAnnotations = codec.EndMap(codec.EndList(b, list, 4), start, count)
+	return Join(s)
 }

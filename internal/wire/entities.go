@@ -40,6 +40,8 @@ type Summary struct {
 	Status   string `json:"status"` // Active, Disabled, SendDisabled or ReceiveDisabled
 	Sessions bool   `json:"requiresSession"`
 	Figures
+
+	Unavailable bool `json:"unavailable,omitempty"` // it cannot reach its store, so its figures are unknown
 }
 
 // Figures are an entity's live numbers. A rate is the difference between two readings of Totals.

@@ -90,14 +90,18 @@ func Reply(w http.ResponseWriter, status int, body any) error {
 		w.WriteHeader(status)
 		return nil
 	}
-	text, err := json.Marshal(body)
-	if err != nil {
-		status, text = http.StatusInternalServerError, []byte(`{"error":"the answer cannot be written as JSON"}`)
+	var err error
+	text, isFile := body.(json.RawMessage) // which keeps its layout
+	if !isFile {
+		if text, err = json.Marshal(body); err != nil {
+			status, text = http.StatusInternalServerError, []byte(`{"error":"the answer cannot be written as JSON"}`)
+		}
+		text = append(text, '\n')
 	}
 	w.Header().Set("Content-Type", "application/json")
 	w.Header().Set("X-Content-Type-Options", "nosniff")
 	w.WriteHeader(status)
-	_, writeErr := w.Write(append(text, '\n'))
+	_, writeErr := w.Write(text)
 	return errors.Join(err, writeErr)
 }
 
@@ -143,6 +147,9 @@ func Decode(text []byte, into any) error {
 	if !bytes.HasPrefix(bytes.TrimSpace(text), []byte("{")) {
 		return Invalid("this needs a JSON object, such as {}")
 	}
+	if countValues(text) > maxValues {
+		return &Refusal{http.StatusRequestEntityTooLarge, fmt.Sprintf("the JSON has over %d values: send less at a time", maxValues)}
+	}
 	decoder := json.NewDecoder(bytes.NewReader(text))
 	decoder.DisallowUnknownFields()
 	err := decoder.Decode(into)
@@ -157,6 +164,23 @@ func Decode(text []byte, into any) error {
 		return Invalid("something follows the JSON object: send one")
 	}
 	return nil
+}
+
+// maxValues bounds memory: three bytes of JSON can decode to a whole message.
+const maxValues = 500_000
+
+func countValues(text []byte) (n int) {
+	for i, quoted := 0, false; i < len(text); i++ {
+		switch c := text[i]; {
+		case c == '\\':
+			i++
+		case c == '"':
+			quoted = !quoted
+		case !quoted && (c == ',' || c == '{' || c == '['):
+			n++
+		}
+	}
+	return n
 }
 
 func expected(t reflect.Type) string {

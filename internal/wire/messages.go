@@ -58,7 +58,8 @@ type Receipt struct {
 // its whole body, its Timeline and its Diagnosis.
 type Stored struct {
 	Message
-	Truncated      bool      `json:"truncated,omitempty"` // the body is cut to bodyLimit
+	Truncated      bool      `json:"truncated,omitempty"`   // the body is cut to bodyLimit
+	Undecodable    string    `json:"undecodable,omitempty"` // why it has no fields; the body is then the stored bytes
 	SequenceNumber int64     `json:"sequenceNumber"`
 	State          string    `json:"state"` // active, locked, delayed, deferred or scheduled
 	DeliveryCount  int       `json:"deliveryCount"`
@@ -195,4 +196,11 @@ type Triaged struct {
 	Locked          int     `json:"locked,omitempty"`     // passed over, because a receiver has them
 	Next            int64   `json:"next,omitempty"`
 	Through         int64   `json:"through,omitempty"`
+	Skipped         []Skip  `json:"skipped,omitempty"` // passed over, because they cannot be replayed as they are
+}
+
+// Skip is a dead letter that a replay of all has left where it was.
+type Skip struct {
+	SequenceNumber int64  `json:"sequenceNumber"`
+	Why            string `json:"why"`
 }

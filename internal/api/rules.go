@@ -1,0 +1,128 @@
+package api
+
+import (
+	"cmp"
+
+	"github.com/peeklock/peeklock/actors"
+	"github.com/peeklock/peeklock/broker"
+	"github.com/peeklock/peeklock/internal/filter"
+	"github.com/peeklock/peeklock/internal/payload"
+	"github.com/peeklock/peeklock/internal/wire"
+)
+
+const maxRules = 2000 // in a list or a trial
+
+func (c *call) subscription() (*actors.Subscription, error) {
+	path := c.required("path")
+	if c.fault != nil {
+		return nil, c.fault
+	}
+	return c.Manager.Subscription(path)
+}
+
+func (c *call) rules() (wire.RuleList, error) {
+	skip, limit := c.page(maxRules)
+	s, err := c.subscription()
+	if err != nil {
+		return wire.RuleList{}, err
+	}
+	rules, err := c.Manager.Rules(c.ctx, s.Name(), skip, limit+1)
+	list := wire.RuleList{Rules: []wire.Rule{}, More: len(rules) > limit}
+	for _, rule := range rules[:min(len(rules), limit)] {
+		list.Rules = append(list.Rules, wire.RuleOf(rule))
+	}
+	return list, err
+}
+
+func (c *call) addRule(in wire.Rule) (wire.Rule, error) {
+	return c.putRule(in, "rule added", func(s *actors.Subscription, rule broker.Rule) error { return s.AddRule(c.ctx, rule) })
+}
+
+func (c *call) replaceRule(in wire.Rule) (wire.Rule, error) {
+	return c.putRule(in, "rule changed", func(s *actors.Subscription, rule broker.Rule) error {
+		return c.Manager.ReplaceRule(c.ctx, s.Name(), rule)
+	})
+}
+
+func (c *call) putRule(in wire.Rule, what string, put func(*actors.Subscription, broker.Rule) error) (wire.Rule, error) {
+	s, err := c.subscription()
+	rule, ruleErr := in.Parse()
+	if err = cmp.Or(err, ruleErr); err != nil {
+		return in, err
+	}
+	if err = put(s, rule); err == nil {
+		c.record(what, "path", s.Name(), "rule", rule.Name)
+	}
+	return in, err
+}
+
+func (c *call) removeRule() (none, error) {
+	name := c.required("name")
+	s, err := c.subscription()
+	if err != nil {
+		return none{}, err
+	}
+	if err = s.RemoveRule(c.ctx, name); err == nil {
+		c.record("rule removed", "path", s.Name(), "rule", name)
+	}
+	return none{}, err
+}
+
+func (c *call) tryRules(in wire.Trial) (out wire.TrialResult, err error) {
+	rules, err := c.rulesToTry(in)
+	sample, sampleErr := in.Message.Parse()
+	if err = cmp.Or(err, sampleErr); err != nil {
+		return out, err
+	}
+	envelopes, err := broker.Envelopes([]broker.Message{sample})
+	if err == nil { // which bounds what each rule can read and give back
+		err = broker.CheckEnvelopes(broker.QueueConfig{MaxMessageSizeInKilobytes: wire.MaxBody >> 10}, envelopes)
+	}
+	if err != nil {
+		return out, err
+	}
+	e := envelopes[0]
+	m := filter.Message{Data: e.Data, Size: e.Size, SequenceNumber: 1, EnqueuedTime: c.now(), TimeToLive: e.TimeToLive}
+	out.Verdicts = make([]wire.Verdict, len(rules))
+	for i := 0; i < len(rules) && err == nil; i++ {
+		out.Verdicts[i], err = verdictOf(rules[i], m)
+	}
+	return out, err
+}
+
+func (c *call) rulesToTry(in wire.Trial) ([]broker.Rule, error) {
+	if (in.Rule == nil) == (in.Path == "") {
+		return nil, wire.Invalid("say what to try: give either a rule or the path of a subscription")
+	} else if in.Rule != nil {
+		rule, err := in.Rule.Parse()
+		return []broker.Rule{rule}, err
+	}
+	rules, err := c.Manager.Rules(c.ctx, in.Path, 0, maxRules+1)
+	if len(rules) > maxRules {
+		return nil, wire.Invalid("the subscription has over %d rules: try one at a time", maxRules)
+	}
+	return rules, err
+}
+
+func verdictOf(r broker.Rule, m filter.Message) (wire.Verdict, error) {
+	e, err := filter.Explain(filter.Definition{
+		Name: r.Name, SQL: (*filter.SQL)(r.Filter), Correlation: (*filter.Correlation)(r.Correlation), Action: (*filter.SQL)(r.Action),
+	}, m)
+	if err != nil {
+		return wire.Verdict{}, wire.Invalid("%v", err)
+	}
+	v := wire.Verdict{Rule: r.Name, Matches: e.Matches, Steps: []wire.Step{}}
+	for _, step := range e.Steps {
+		v.Steps = append(v.Steps, wire.Step(step))
+	}
+	if e.Err != nil {
+		v.Error = e.Err.Error()
+	}
+	if e.Edit == nil {
+		return v, nil
+	}
+	changes, err := payload.Edit(e.Edit.Set, e.Edit.Remove, e.Edit.Fields)
+	sections, splitErr := payload.Content{Data: m.Data, Changes: changes}.Sections()
+	v.Result = wire.PropertiesOf(sections.ApplicationProperties)
+	return v, cmp.Or(err, splitErr)
+}

@@ -173,14 +173,10 @@ func addReasons(f *family, e *entity) {
 	}
 }
 
-// reasonLabel makes a receiver's text short, valid UTF-8 and free of control characters.
+// reasonLabel makes a receiver's text valid UTF-8 with no control characters. The queue has cut it short.
 func reasonLabel(reason string) string {
-	const maxRunes = 100
-	runes := 0
 	return cmp.Or(strings.Map(func(r rune) rune {
-		if runes++; runes > maxRunes {
-			return -1
-		} else if unicode.IsControl(r) {
+		if unicode.IsControl(r) {
 			return ' '
 		}
 		return r

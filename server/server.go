@@ -17,6 +17,7 @@ import (
 	"github.com/peeklock/peeklock/internal/admin"
 	"github.com/peeklock/peeklock/internal/api"
 	"github.com/peeklock/peeklock/internal/auth"
+	"github.com/peeklock/peeklock/internal/console"
 	"github.com/peeklock/peeklock/internal/listener"
 	"github.com/peeklock/peeklock/internal/manage"
 	"github.com/peeklock/peeklock/internal/rest"
@@ -124,6 +125,7 @@ func (s *Server) openDoors(manager *manage.Manager, namespaceName string) {
 			api.New(api.Options{
 				Namespace: s.namespace, Manager: manager, Keys: keys, Authority: s.identity.authority, Dev: config.Dev,
 				Version: version.String(), NamespaceName: namespaceName, Durable: !config.Memory, Logger: log,
+				Console: console.Handler(),
 			}),
 			rest.New(rest.Options{Manager: manager, Keys: keys, Faults: s.controls.faults, Logger: log}),
 			admin.New(admin.Options{Manager: manager, Keys: keys, NamespaceName: namespaceName, Logger: log}),

@@ -12,6 +12,9 @@ export function toast(text, tone = "good") {
   setTimeout(() => element.remove(), 6000);
 }
 
+/** A button's handler for work that has no form to show its failure in. @param {() => Promise<unknown>} work */
+export const toasting = (work) => () => work().catch((error) => toast(describe(error), "bad"));
+
 /**
  * A form's handler that runs once at a time, and shows why it failed beside what was typed.
  * @param {HTMLElement} problem @param {() => Promise<void>} work
@@ -44,6 +47,7 @@ export function openDialog({ title, action, danger, wide, stays, submit, extra }
     await submit?.();
     if (!stays) dialog.close();
   });
+  /** @type {HTMLDialogElement} */
   const dialog = h("dialog", { class: wide ? "roomy" : "", "aria-label": title, onclose: () => dialog.remove() },
     h("form", { onsubmit },
       h("h2", {}, title),

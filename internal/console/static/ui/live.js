@@ -6,6 +6,7 @@ import { poll } from "../lib/poll.js";
 import { button, emptyState } from "./widgets.js";
 
 /** @import { Child } from "../lib/dom.js" */
+/** @typedef {{element: HTMLElement, refresh: () => void, redraw: () => void}} Live */
 
 export const loading = () => h("div", { class: "loading", role: "progressbar", "aria-label": "Loading", "data-key": "loading" }, div(""), div(""), div(""));
 
@@ -19,6 +20,7 @@ export const missing = (noun, error, way) => div("card", emptyState("inbox", `${
 /**
  * @template T
  * @param {AbortSignal} life @param {(signal: AbortSignal) => Promise<T>} read @param {(reading: T) => Child} draw
+ * @returns {Live}
  */
 export function live(life, read, draw) {
   const element = div("live", loading());

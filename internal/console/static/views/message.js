@@ -1,0 +1,111 @@
+// One message: why it is where it is, what it holds, and what has happened to it.
+import { get, isRefusal } from "../lib/api.js";
+import { div, h, patch, span } from "../lib/dom.js";
+import { bytes, capital, number, tidyDuration } from "../lib/format.js";
+import { poll } from "../lib/poll.js";
+import { deadSuffix, entityHref, href, messageHref, offset, param, transferDeadSuffix } from "../lib/route.js";
+import { addressing } from "../forms/message.js";
+import { discard, replay } from "../forms/triage.js";
+import { bodyCard, propertyList } from "../ui/body.js";
+import { failure, loading, missing } from "../ui/live.js";
+import { badge, button, callout, card, crumbs, facts, when } from "../ui/widgets.js";
+
+/** @typedef {{owner: string, dead: boolean, replayable: boolean, list: string}} Place */
+
+/** @type {Record<string, [label: string, tone: string]>} */
+const events = {
+  enqueued: ["Sent", "active"],
+  locked: ["Locked", "locked"],
+  renewed: ["Lock renewed", "locked"],
+  "lock-expired": ["Lock expired", "warn"],
+  "holder-vanished": ["Holder disconnected", "warn"],
+  abandoned: ["Abandoned", "warn"],
+  deferred: ["Deferred", "deferred"],
+  "dead-lettered": ["Dead-lettered", "bad"],
+  replayed: ["Replayed", "good"],
+};
+
+/** @param {string} path @returns {Place} */
+function placeOf(path) {
+  const suffix = [transferDeadSuffix, deadSuffix].find((each) => path.toLowerCase().endsWith(each.toLowerCase())) ?? "";
+  const owner = path.slice(0, path.length - suffix.length);
+  const replayable = suffix === deadSuffix;
+  return { owner, dead: suffix !== "", replayable, list: entityHref(owner, replayable ? { tab: "dead" } : { tab: "messages", state: suffix ? "transferDead" : undefined }) };
+}
+
+/** @param {Wire.Event[]} timeline */
+const timelineCard = (timeline) => card("Timeline", null, timeline.length === 0 ? h("p", { class: "pad muted" }, "Nothing is recorded.") :
+  h("ol", { class: "timeline" }, timeline.map(({ at, kind, who, detail }) => {
+    const [label, tone] = Object.hasOwn(events, kind) ? events[kind] : [capital(kind), "plain"];
+    return h("li", { class: tone }, div("event", h("strong", {}, label), when(at)), who && div("muted", `by ${who}`), detail && div("muted", detail));
+  })));
+
+/** @param {Wire.Stored} m */
+const deliveryCard = (m) => card("Delivery", null, facts([
+  ["Locked by", m.lockedBy],
+  ["Lock expires", m.lockedUntil && when(m.lockedUntil)],
+  ["Reason", m.deadLetterReason],
+  ["Description", m.deadLetterDescription],
+  ["Source", m.deadLetterSource],
+  ["Deliveries", number(m.deliveryCount)],
+  ["Enqueued", when(m.enqueuedAt)],
+  ["Scheduled for", m.scheduledAt && when(m.scheduledAt)],
+  ["Delay ends", m.delayedUntil && when(m.delayedUntil)],
+  ["Expires", m.expiresAt && when(m.expiresAt)],
+  ["Size", bytes(m.size)],
+]));
+
+/** @param {Wire.Stored} m */
+const propertyCards = (m) => [
+  card("Fields", null, facts([
+    ...addressing.map(([name, label]) => /** @type {[string, Node | undefined]} */ ([label, m[name] ? span("mono", m[name]) : undefined])),
+    ["Partition key", m.partitionKey],
+    ["Time to live", m.timeToLive && tidyDuration(m.timeToLive)],
+    ["Contract version", m.contractVersion],
+  ])),
+  m.properties && card("Properties", null, propertyList(m.properties)),
+];
+
+/** @param {Wire.Stored} message @param {Place} place @param {boolean} gone */
+function heading(message, { owner, dead, replayable, list }, gone) {
+  const target = { path: owner, sequenceNumbers: [message.sequenceNumber] };
+  return [
+    div("heading",
+      div("title", h("h1", {}, `Message #${message.sequenceNumber}`), gone ? badge("plain", "Gone") : dead ? badge("dead", "Dead letter") : badge(message.state)),
+      replayable && !gone && div("actions",
+        button("Discard", () => discard(target, () => location.assign(list)), { icon: "trash", class: "danger" }),
+        button("Replay", () => replay(target, () => location.assign(list)), { icon: "replay", class: "primary" }))),
+    gone
+      ? callout("", h("strong", {}, "This message has left. "), "Below is how it last looked. ",
+        !dead && h("a", { href: messageHref(owner + deadSuffix, message.sequenceNumber) }, "Look for it among the dead letters"))
+      : message.diagnosis && callout(`diagnosis ${dead ? "bad" : message.state}`, h("h2", {}, "Why it is here"), h("p", {}, message.diagnosis)),
+  ];
+}
+
+/** @param {AbortSignal} life */
+export function messageView(life) {
+  const [path, sequence] = [param("path") ?? "", offset("sequence")];
+  const place = placeOf(path);
+  document.title = `#${sequence} in ${path} · Peeklock`;
+  const [head, body, fields, side] = [div("stack", loading()), div(""), div("stack"), div("stack")];
+  /** @type {Wire.Stored | undefined} */
+  let last;
+
+  poll(life, (signal) => get("/message", { path, sequence }, signal), (message) => {
+    if (!last) body.append(bodyCard(message)); // it never changes, and may be large
+    last = message;
+    patch(head, heading(message, place, false));
+    patch(fields, propertyCards(message));
+    patch(side, deliveryCard(message), timelineCard(message.timeline ?? []));
+  }, (error) => {
+    const gone = isRefusal(error, 404);
+    if (!last) patch(head, gone ? missing("message", error, h("a", { href: place.list }, "Back to the list")) : failure(error));
+    else if (gone) patch(head, heading(last, place, true));
+  });
+
+  /** @type {[string, string][]} */
+  const above = [["Entities", href("")], [place.owner, entityHref(place.owner)]];
+  return div("page",
+    div("head", crumbs(place.dead ? [...above, ["Dead letters", place.list]] : above), head),
+    div("split", div("stack", body, fields), side));
+}

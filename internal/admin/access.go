@@ -11,6 +11,20 @@ import (
 
 const signatureScheme = "SharedAccessSignature "
 
+// admit verifies that the request may manage path.
+func (c *call) admit(path string) (err error) {
+	c.grant, err = c.verify(c.r.Header.Get("Authorization"), path, auth.Manage)
+	return err
+}
+
+// stillAllowed is asked after a wait, or the holder of a removed key could write it back.
+func (c *call) stillAllowed() error {
+	if c.grant.Expired(clockx.Real().Now()) || c.grant.Revoked() {
+		return refuse(http.StatusUnauthorized, "The token expired during the request, or its key was changed or removed. Nothing was changed.")
+	}
+	return nil
+}
+
 // check verifies that the request has a right on path.
 func (c *call) check(path string, right auth.Rights) error {
 	_, err := c.verify(c.r.Header.Get("Authorization"), path, right)

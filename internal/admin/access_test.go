@@ -1,7 +1,11 @@
 package admin
 
 import (
+	"io"
 	"net/http"
+	"net/http/httptest"
+	"strings"
+	"sync"
 	"testing"
 	"time"
 
@@ -75,6 +79,35 @@ func TestEntityKeyManagesItsEntityAlone(t *testing.T) {
 		forward("t/q", sign(queue, "/t/q")).want(201)
 		owner.writeBack(path).want(200) // a target that stays needs no token
 		owner.update(path, "Subscription", tag(field, "t/subscriptions")).want(401)
+	}
+}
+
+// lateBody does something once the request has been let in.
+type lateBody struct {
+	io.Reader
+	first func()
+}
+
+func (b lateBody) Read(p []byte) (int, error) {
+	b.first()
+	return b.Reader.Read(p)
+}
+
+func TestAKeyThatIsRemovedDuringARequestChangesNothing(t *testing.T) {
+	for _, path := range []string{"/t", "/" + subscription} {
+		w := newWorld(t)
+		key := w.addWithKey(manage.Topic, "t")
+		body, match := w.get("/t").body, "*" // which would write the key back
+		if path != "/t" {
+			body, match = entryOf("Subscription", ""), ""
+		}
+		remove := sync.OnceFunc(func() { w.update("/t", "Topic", "").want(200) })
+		r, recorder := httptest.NewRequest(http.MethodPut, path, lateBody{strings.NewReader(body), remove}), httptest.NewRecorder()
+		r.Header.Set("Authorization", sign(key, path))
+		r.Header.Set("If-Match", match)
+		w.handler.ServeHTTP(recorder, r)
+		answer{t, recorder.Code, recorder.Body.String()}.want(401, "changed or removed")
+		w.get("/t").want(200, tag("SubscriptionCount", "0")).without(key.Secret)
 	}
 }
 

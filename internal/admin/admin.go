@@ -11,7 +11,6 @@ import (
 	"net/http"
 	"strconv"
 	"strings"
-	"sync"
 	"time"
 
 	"github.com/peeklock/peeklock/clockx"
@@ -41,9 +40,6 @@ type front struct {
 	Options
 	started time.Time
 	notes   notes
-
-	// updating keeps an update from writing back what another has just removed, such as a key.
-	updating sync.Mutex
 }
 
 // New returns the handler of all routes.
@@ -56,13 +52,14 @@ func New(options Options) http.Handler {
 // call is one request.
 type call struct {
 	*front
-	w    http.ResponseWriter
-	r    *http.Request
-	lead time.Duration // of the broker's clock over the client's
+	w     http.ResponseWriter
+	r     *http.Request
+	lead  time.Duration // of the broker's clock over the client's
+	grant auth.Grant    // that let it in
 }
 
 func (f *front) ServeHTTP(w http.ResponseWriter, r *http.Request) {
-	c := &call{f, w, r, clockx.Offset(f.Manager.Namespace().Clock())}
+	c := &call{front: f, w: w, r: r, lead: clockx.Offset(f.Manager.Namespace().Clock())}
 	if segments := strings.Split(strings.Trim(r.URL.Path, "/"), "/"); isARM(segments) {
 		c.serveARM(segments)
 	} else {
@@ -92,7 +89,7 @@ func (c *call) body() ([]byte, error) {
 	} else if err != nil {
 		return nil, badRequest("The request's body could not be read to its end. Send it again.")
 	}
-	return body, nil
+	return body, c.stillAllowed()
 }
 
 func (c *call) reply(status int, contentType string, body []byte) {

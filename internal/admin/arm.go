@@ -50,7 +50,7 @@ func isARM(segments []string) bool {
 
 func (c *call) serveARM(segments []string) {
 	t, err := c.armTarget(segments)
-	if denied := c.check(t.path, auth.Manage); errors.Is(denied, auth.ErrMissingRight) {
+	if denied := c.admit(t.path); errors.Is(denied, auth.ErrMissingRight) {
 		c.replyARMError(http.StatusForbidden, "AuthorizationFailed", "The Manage right is needed: "+denied.Error()+".")
 		return
 	} else if denied != nil {

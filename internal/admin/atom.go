@@ -64,7 +64,7 @@ func (c *call) atom(t target) error {
 	if t.list && t.kind == manage.Subscription {
 		address += "/*" // which is the topic's, even if a queue has the list's address
 	}
-	if err := c.check(address, auth.Manage); err != nil {
+	if err := c.admit(address); err != nil {
 		return c.atomDenied(t, address, err)
 	}
 	if err := c.allow(t); err != nil {

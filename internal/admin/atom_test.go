@@ -280,6 +280,19 @@ func TestNamesThatLookLikeRoutes(t *testing.T) {
 	w.get("/billing/subscriptions/rules/rules/$default").want(200, "/billing/Subscriptions/Rules/Rules/$Default?")
 }
 
+func TestWhatIsDisabledCanStillBeManaged(t *testing.T) {
+	w := newWorldWithSubscription(t)
+	path := "/" + subscription
+	w.update(path, "Subscription", tag("Status", "Disabled")).want(200)
+	w.update("/t", "Topic", tag("Status", "Disabled")).want(200)
+	w.create(path+"2", "Subscription", "").want(201)
+	w.create(path+"/Rules/r", "Rule", "").want(201)
+	w.update(path+"/Rules/r", "Rule", `<Filter i:type="FalseFilter"/>`).want(200)
+	w.get(path+"/Rules").want(200, "FalseFilter")
+	w.do(http.MethodDelete, path+"/Rules/r", "").want(200)
+	w.do(http.MethodDelete, path, "").want(200)
+}
+
 func FuzzPut(f *testing.F) {
 	f.Add(entryOf("Subscription", tag("LockDuration", "PT9S")+tag("DefaultRuleDescription", sqlFilter("a = @a", pair("int", "1")))))
 	f.Add(`{"properties":{"lockDuration":"PT9S","countDetails":{"activeMessageCount":1}}}`)

@@ -113,20 +113,19 @@ func (c *call) create(t target, description *node) (*view, error) {
 // update replaces all settings but those that are fixed, and those that the
 // request's dialect cannot express.
 func (c *call) update(t target, description *node, keep func(spec *manage.Spec, old manage.Spec)) (*view, error) {
-	c.updating.Lock()
-	defer c.updating.Unlock()
 	before, err := c.get(t)
 	if err != nil {
 		return nil, err
 	}
-	old := before.Spec
-	d := &draft{kind: before.Kind, old: &old}
-	d.RequiresSession, d.RequiresDuplicateDetection, d.EnablePartitioning = old.RequiresSession, old.RequiresDuplicateDetection, old.EnablePartitioning
-	keep(&d.Spec, old)
-	if err := c.fill(d, description); err != nil {
-		return nil, err
-	}
-	e, err := c.Manager.Update(c.r.Context(), before.Entity, d.Spec)
+	d := &draft{kind: before.Kind}
+	e, err := c.Manager.Edit(c.r.Context(), before.Entity, func(present manage.Entity) (manage.Spec, error) {
+		old := present.Spec
+		d.old = &old
+		d.RequiresSession, d.RequiresDuplicateDetection, d.EnablePartitioning = old.RequiresSession, old.RequiresDuplicateDetection, old.EnablePartitioning
+		keep(&d.Spec, old)
+		err := c.fill(d, description)
+		return d.Spec, cmp.Or(c.stillAllowed(), err)
+	})
 	if err != nil {
 		return nil, err
 	}

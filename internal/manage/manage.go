@@ -8,6 +8,7 @@ import (
 	"log/slog"
 	"math"
 	"strings"
+	"sync"
 	"time"
 
 	"github.com/peeklock/peeklock/actors"
@@ -45,6 +46,7 @@ func (e Entity) Path() string { return e.Handle.Name() }
 type Manager struct {
 	plumbing actors.Plumbing
 	log      *slog.Logger
+	editing  sync.Map // by lower-case path, a channel that closes when that edit ends
 }
 
 // New returns the manager of a namespace.
@@ -195,7 +197,8 @@ func (m *Manager) Create(ctx context.Context, kind Kind, path string, spec Spec,
 	return m.describe(kind, s.Queue), m.logged("created", kind, s.Name(), nil)
 }
 
-// Update replaces all of an entity's spec, and returns once that is stored.
+// Update replaces all of an entity's spec, and returns once that is stored. For a
+// spec that is made from the present one, use [Manager.Edit].
 func (m *Manager) Update(ctx context.Context, e Entity, spec Spec) (Entity, error) {
 	record, err := m.record(e.Kind, spec, e.Keys)
 	if err == nil {

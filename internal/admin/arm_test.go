@@ -68,6 +68,7 @@ func TestARMRules(t *testing.T) {
 		`"filterType":"SqlFilter","correlationFilter":{"to":"x"}`:              "either the filterType",
 		`"filterType":"CorrelationFilter","sqlFilter":{"sqlExpression":"1=1"}`: "either the filterType",
 		`"filterType":"Other"`:                "either the filterType",
+		`"sqlFilter":{"sqlExpression":""}`:    "sqlExpression is empty",
 		`"sqlFilter":"a = 1"`:                 "sqlFilter is invalid",
 		`"sqlFilter":{"sqlExpression":"a ="}`: "at position",
 		`"sqlFilter":{"expression":"a = 1"}`:  "expression in sqlFilter is not supported",

@@ -76,6 +76,8 @@ func readARMRule(n *node, old broker.Rule) (rule broker.Rule, err error) {
 	switch filterType := strings.ToLower(n.child("filterType").word()); {
 	case rule.Filter == nil && (filterType == "correlationfilter" || filterType == "" && correlates):
 		rule.Correlation = correlation
+	case rule.Filter == nil && n.child("sqlFilter").child("sqlExpression") != nil:
+		return rule, badRequest("The sqlExpression is empty. Write 1=1 to take every message.")
 	case !correlates && (filterType == "sqlfilter" || filterType == ""):
 		rule.Filter = cmp.Or(rule.Filter, &broker.SQL{Expression: broker.TrueFilter})
 	default:

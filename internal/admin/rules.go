@@ -2,6 +2,8 @@ package admin
 
 import (
 	"cmp"
+	"slices"
+	"strings"
 	"time"
 
 	"github.com/peeklock/peeklock/broker"
@@ -62,6 +64,8 @@ func readRule(n *node) (rule broker.Rule, err error) {
 	}
 	rule.Name = n.child("Name").word()
 	switch filter := cmp.Or(n.child("Filter"), &node{}); {
+	case filter.typ == "TrueFilter" && !slices.Contains([]string{"", broker.TrueFilter}, strings.ReplaceAll(filter.child("SqlExpression").word(), " ", "")):
+		err = badRequest("A TrueFilter takes every message, so its SqlExpression would be ignored. Set its i:type to SqlFilter.")
 	case filter.typ == "TrueFilter", filter.typ == "" && filter.blank():
 		rule.Filter = &broker.SQL{Expression: broker.TrueFilter}
 	case filter.typ == "FalseFilter":

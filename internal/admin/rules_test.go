@@ -65,15 +65,16 @@ func TestBadRulesChangeNothing(t *testing.T) {
 	w := newWorldWithSubscription(t)
 	path := "/" + subscription + "/Rules/$Default"
 	for inner, want := range map[string]string{
-		sqlFilter("a = ", ""):                                              "at position",
-		sqlFilter("a = @a", pair("int", "4294967296")):                     "no valid 'int'",
-		sqlFilter("a = @a", pair("guid", "1")):                             "no valid 'guid'",
-		sqlFilter("a = @a", pair("", "")+pair("", "")):                     "a Key of its own",
-		`<Filter i:type="XPathFilter"/>`:                                   "'XPathFilter' is not supported",
-		tag("Filter", tag("SqlExpression", "1=0")):                         "Set its i:type",
-		`<Filter i:type="CorrelationFilter"><Subject>a</Subject></Filter>`: "Subject in Filter is not supported",
-		tag("Action", tag("SqlExpression", "SET a = 1")):                   "Use a SqlRuleAction",
-		tag("Name", "other"):                                               "Use one name",
+		sqlFilter("a = ", ""):                                                        "at position",
+		sqlFilter("a = @a", pair("int", "4294967296")):                               "no valid 'int'",
+		sqlFilter("a = @a", pair("guid", "1")):                                       "no valid 'guid'",
+		sqlFilter("a = @a", pair("", "")+pair("", "")):                               "a Key of its own",
+		`<Filter i:type="XPathFilter"/>`:                                             "'XPathFilter' is not supported",
+		tag("Filter", tag("SqlExpression", "1=0")):                                   "Set its i:type",
+		`<Filter i:type="CorrelationFilter"><Subject>a</Subject></Filter>`:           "Subject in Filter is not supported",
+		tag("Action", tag("SqlExpression", "SET a = 1")):                             "Use a SqlRuleAction",
+		`<Filter i:type="TrueFilter">` + tag("SqlExpression", "a = 1") + `</Filter>`: "Set its i:type to SqlFilter",
+		tag("Name", "other"):                                                         "Use one name",
 	} {
 		w.update(path, "Rule", inner).want(400, want)
 		names, _ := w.names("/" + subscription + "/Rules")

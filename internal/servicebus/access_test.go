@@ -77,6 +77,7 @@ func TestTokenCoversItsPathAndWhatIsBelow(t *testing.T) {
 		w.wantError(w.stranger().refusal(to("q")), amqp.UnauthorizedAccess, "")
 
 		w.equal(cbs.put("missing", token(rootKey, "missing", time.Hour)), int32(404))
+		w.equal(cbs.put("q/q2%3F://x", token(rootKey, "q", time.Hour)), int32(404)) // decoded twice, it would tell of q2
 		w.equal(cbs.put("missing", "no token"), int32(401))
 		w.equal(cbs.put("", token(rootKey, "", time.Hour)), int32(202))
 		c.attach(to("q2"))

@@ -3,6 +3,7 @@ package servicebus
 import (
 	"errors"
 	"net/http"
+	"net/url"
 	"strings"
 	"time"
 
@@ -91,7 +92,7 @@ func (c *connection) putToken(q *request) error {
 // checkExists tells of a missing entity before any attach can, as Azure does.
 // Only so does the Go SDK give its not-found code.
 func (c *connection) checkExists(audience string) error {
-	node, err := parseAddress(audience)
+	node, err := parseAddress(url.PathEscape(audience)) // decoded again, it could name an entity that the token does not cover
 	if err != nil || node.kind == cbsNode {
 		return nil // it names no entity, such as the namespace itself
 	}

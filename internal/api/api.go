@@ -12,7 +12,6 @@ import (
 	"net/http"
 	"slices"
 	"strings"
-	"sync"
 
 	"github.com/peeklock/peeklock/actors"
 	"github.com/peeklock/peeklock/broker"
@@ -66,7 +65,6 @@ type api struct {
 	backups  chan struct{}
 	readings readings
 	loans    loans
-	patching sync.Mutex
 }
 
 type methods map[string]http.HandlerFunc

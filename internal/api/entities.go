@@ -72,17 +72,12 @@ func (c *call) create(in wire.NewEntity) (wire.Entity, error) {
 }
 
 func (c *call) update(in wire.Settings) (wire.Entity, error) {
-	c.patching.Lock() // so that two patches of different settings both count
-	defer c.patching.Unlock()
 	e, err := c.named()
 	if err != nil {
 		return wire.Entity{}, err
 	}
-	spec, err := patched(e.Kind, e.Spec, in)
-	if err != nil {
-		return wire.Entity{}, err
-	}
-	if e, err = c.Manager.Update(c.ctx, e, spec); err == nil {
+	e, err = c.Manager.Edit(c.ctx, e, func(present manage.Entity) (manage.Spec, error) { return patched(e.Kind, present.Spec, in) })
+	if err == nil {
 		c.record("entity changed", "path", e.Path())
 	}
 	return c.describe(e, err)

@@ -106,7 +106,7 @@ func summaryOf(e manage.Entity, r *command.Report) wire.Summary {
 	for _, n := range r.DeadLettered {
 		f.Totals.DeadLettered += n
 	}
-	return wire.Summary{Path: e.Path(), Kind: string(e.Kind), Status: statusOf(e.Spec), Sessions: e.RequiresSession, Figures: f}
+	return wire.Summary{Path: e.Path(), Kind: string(e.Kind), Status: e.Status(), Sessions: e.RequiresSession, Figures: f}
 }
 
 // orders put the most first. The rows start in name order.

@@ -2,29 +2,12 @@ package api
 
 import (
 	"cmp"
-	"maps"
 	"slices"
-	"strings"
 	"time"
 
 	"github.com/peeklock/peeklock/internal/manage"
 	"github.com/peeklock/peeklock/internal/wire"
 )
-
-// statuses say whether sending and receiving are disabled.
-var statuses = map[string][2]bool{"Active": {}, "Disabled": {true, true}, "SendDisabled": {true, false}, "ReceiveDisabled": {false, true}}
-
-func statusOf(s manage.Spec) string {
-	switch {
-	case s.SendDisabled && s.ReceiveDisabled:
-		return "Disabled"
-	case s.SendDisabled:
-		return "SendDisabled"
-	case s.ReceiveDisabled:
-		return "ReceiveDisabled"
-	}
-	return "Active"
-}
 
 // binding pairs the JSON of settings with a spec, in either direction.
 type binding struct {
@@ -94,7 +77,7 @@ func (b *binding) duration(name string, j **string, d *time.Duration, kinds ...m
 }
 
 func settingsOf(e manage.Entity) wire.Settings {
-	j := wire.Settings{Status: new(statusOf(e.Spec))}
+	j := wire.Settings{Status: new(e.Status())}
 	(&binding{kind: e.Kind, showing: true}).bind(&j, &e.Spec)
 	return j
 }
@@ -109,18 +92,16 @@ func patched(kind manage.Kind, s manage.Spec, j wire.Settings) (manage.Spec, err
 	if j.DuplicateDetectionWindow != nil && s.DuplicateDetectionWindow == 0 && s.RequiresDuplicateDetection {
 		b.fail("duplicateDetectionWindow: it must end: use up to 7d")
 	}
-	if j.Status == nil {
-		return s, b.err
-	}
-	var allowed []string
-	for _, name := range slices.Sorted(maps.Keys(statuses)) {
-		with := s
-		with.SendDisabled, with.ReceiveDisabled = statuses[name][0], statuses[name][1]
-		if statusOf(with.Only(kind)) != name {
-			continue
-		} else if allowed = append(allowed, name); strings.EqualFold(name, *j.Status) {
-			return with, b.err
+	if j.Status != nil {
+		if err := s.SetStatus(kind, *j.Status); err != nil {
+			b.fail("status: %v", err)
 		}
 	}
-	return s, wire.Invalid("status: a %s cannot be %.40q: use %s", kind, *j.Status, strings.Join(allowed, ", "))
+	for _, target := range []*string{&s.ForwardTo, &s.ForwardDeadLetteredMessagesTo} {
+		var err error
+		if *target, err = manage.ParseTarget(*target); err != nil {
+			b.fail("a forwarding target: %v", err)
+		}
+	}
+	return s, b.err
 }

@@ -22,8 +22,8 @@ import (
 	"github.com/peeklock/peeklock/internal/amqp"
 	"github.com/peeklock/peeklock/internal/amqp/codec"
 	"github.com/peeklock/peeklock/internal/auth"
-	"github.com/peeklock/peeklock/internal/tracing"
 	"github.com/peeklock/peeklock/internal/faults"
+	"github.com/peeklock/peeklock/internal/tracing"
 )
 
 // Options configures a [Front].

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"fmt"
 	"slices"
 	"strings"
 	"time"
@@ -145,7 +146,14 @@ func (p Plumbing) Advance(ctx context.Context, d time.Duration, shift func(time.
 		entities, d = forwarders, d-step
 	}
 	shift(d)
-	return settleTraffic(ctx, n.all(), nil, nil)
+	if err := settleTraffic(ctx, n.all(), nil, nil); err != nil {
+		return err
+	}
+	// Every commit stores the time. If nothing came due, a restart would undo the advance.
+	if err := n.committer.Commit(); err != nil {
+		return fmt.Errorf("%w: %w", broker.ErrOutcomeUnknown, err)
+	}
+	return nil
 }
 
 // settleTraffic waits for the messages between entities, and for those that their

@@ -26,6 +26,9 @@ type access struct {
 // newAccess joins what the config and its files say. The config comes first.
 func newAccess(config Config, fileKeys []auth.Key, issuer auth.IssuerConfig) (a *access, err error) {
 	a = &access{Options: auth.Options{Keys: slices.Clone(fileKeys), AnyBearer: config.Dev}}
+	if config.RootKey != "" {
+		a.Keys = slices.DeleteFunc(a.Keys, hasRootsName)
+	}
 	for _, key := range config.Keys {
 		rights, err := auth.ParseRights(key.Rights...)
 		if err != nil {
@@ -58,7 +61,7 @@ func (a *access) settleRootKey(secret string, allowWellKnown bool, handle *store
 	if i := slices.IndexFunc(a.Keys, isWellKnown); i >= 0 && !allowWellKnown {
 		return fmt.Errorf("key %.300q is the emulator's well-known one, which protects nothing, and a listener is not on loopback: choose another secret, or pass --dev", a.Keys[i].Name)
 	}
-	i := slices.IndexFunc(a.Keys, func(k auth.Key) bool { return strings.EqualFold(k.Name, connstr.RootKeyName) })
+	i := slices.IndexFunc(a.Keys, hasRootsName)
 	switch {
 	case i >= 0 && secret == "" && a.Keys[i].Rights&auth.Manage == 0:
 		return fmt.Errorf("key %q is the root key, and lacks the Manage right: add it, or choose another name", a.Keys[i].Name)
@@ -71,6 +74,8 @@ func (a *access) settleRootKey(secret string, allowWellKnown bool, handle *store
 	a.rootIsChosen = i >= 0 || secret != ""
 	return err
 }
+
+func hasRootsName(key auth.Key) bool { return strings.EqualFold(key.Name, connstr.RootKeyName) }
 
 func isWellKnown(key auth.Key) bool { return key.Secret == connstr.WellKnownKey }
 

@@ -162,4 +162,9 @@ func TestDeclaredKeysAndTheRootKey(t *testing.T) {
 	if a := must(settle(auth.Key{Name: connstr.RootKeyName, Secret: "mine", Rights: auth.Manage}, true)); len(a.Keys) != 1 || a.root.Secret != "mine" || !a.rootIsChosen {
 		t.Errorf("a file's root key must replace the well-known one: %+v", a)
 	}
+
+	a := must(newAccess(Config{RootKey: "new"}, []auth.Key{{Name: strings.ToLower(connstr.RootKeyName), Secret: connstr.WellKnownKey, Rights: auth.Manage}}, auth.IssuerConfig{}))
+	if err := a.settleRootKey("new", false, nil); err != nil || len(a.Keys) != 1 || a.root.Secret != "new" {
+		t.Errorf("the operator's root key must replace a file's: %v, %v", a.Keys, err)
+	}
 }

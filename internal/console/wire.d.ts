@@ -9,7 +9,7 @@ declare namespace Wire {
   type Totals = Record<"arrived" | "completed" | "retried" | "lockExpiries" | "deadLettered", number>;
   type Settings = Record<string, string | number | boolean>;
   interface Figures { counts: Counts; totals: Totals; sizeInBytes: number; receivers: number; oldest?: string }
-  interface Summary extends Figures { path: string; kind: Kind; status: string; requiresSession: boolean }
+  interface Summary extends Figures { path: string; kind: Kind; status: string; requiresSession: boolean; unavailable?: boolean }
   interface Entity extends Summary { settings: Settings; created?: string; updated?: string }
   interface EntityList { total: number; sum: Figures; entities: Summary[] }
 
@@ -23,7 +23,7 @@ declare namespace Wire {
   interface Sent { receipts: { sequenceNumber: number; duplicate?: boolean }[] }
   interface Event { at: string; kind: string; who?: string; detail?: string }
   interface Stored extends Message {
-    truncated?: boolean; sequenceNumber: number; state: string; deliveryCount: number; size: number;
+    truncated?: boolean; undecodable?: string; sequenceNumber: number; state: string; deliveryCount: number; size: number;
     enqueuedAt: string; expiresAt?: string; delayedUntil?: string; lockedBy?: string; lockedUntil?: string;
     deadLetterReason?: string; deadLetterDescription?: string; deadLetterSource?: string; contractVersion?: string;
     timeline?: Event[]; diagnosis?: string;
@@ -48,5 +48,6 @@ declare namespace Wire {
     sequenceNumbers?: number[]; all?: boolean; filter?: Filter; from?: number; through?: number;
     edit?: Edit; dryRun?: boolean; by?: string;
   }
-  interface Triaged { sequenceNumbers: number[]; replayedAs?: number[]; locked?: number; next?: number; through?: number }
+  interface Skip { sequenceNumber: number; why: string }
+  interface Triaged { sequenceNumbers: number[]; skipped?: Skip[]; locked?: number; next?: number; through?: number }
 }

@@ -10,6 +10,7 @@ const types = ["string", "long", "double", "boolean", "timestamp", "uuid"];
 function toValue(name, type, text) {
   if (type === "string") return text;
   if (type === "null") return null;
+  if (type === "list" || type === "map") return { type, value: JSON.parse(text) };
   if (type !== "boolean") return { type, value: text.trim() }; // as text, which rounds nothing
   if (text !== "true" && text !== "false") throw new Error(`The property ${name} is a boolean: write true or false.`);
   return text === "true";

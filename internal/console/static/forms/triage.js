@@ -2,7 +2,7 @@
 import { announceChange, call, get } from "../lib/api.js";
 import { div, h, patch } from "../lib/dom.js";
 import { describe, number, plural } from "../lib/format.js";
-import { deadSuffix } from "../lib/route.js";
+import { deadSuffix, messageHref, transferDeadSuffix } from "../lib/route.js";
 import { openDialog, toast, toasting } from "../ui/dialog.js";
 import { field, operatorField, textarea } from "../ui/fields.js";
 import { callout } from "../ui/widgets.js";
@@ -14,17 +14,18 @@ import { propertyEditor } from "./properties.js";
 /** @typedef {"replay" | "discard"} Verb */
 
 const countMilliseconds = 1000;
+const skipsShown = 20;
 
 /** @param {Verb} verb @param {string} path @param {Wire.Triage} body @returns {Promise<Wire.Triaged>} */
 const post = (verb, path, body) => call("POST", `/dead-letters/${verb}`, { path }, { body });
 
-/** Finds out what is at stake, for the confirmation. @param {Verb} verb @param {Target} target @returns {Promise<Survey>} */
-async function survey(verb, { path, sequenceNumbers, filter }) {
+/** Finds out what is at stake, for the confirmation. @param {Target} target @returns {Promise<Survey>} */
+async function survey({ path, sequenceNumbers, filter }) {
   const { total, notes } = await get("/dead-letters", { path });
   /** @param {string | undefined} reason */
   const about = (reason) => notes.filter((note) => reason === undefined || note.reason === reason);
   if (sequenceNumbers?.length === 1) {
-    const message = await get("/message", { path: path + deadSuffix, sequence: sequenceNumbers[0] });
+    const message = await get("/message", { path: path.endsWith(transferDeadSuffix) ? path : path + deadSuffix, sequence: sequenceNumbers[0] });
     return { count: 1, exact: true, notes: about(message.deadLetterReason ?? ""), message };
   }
   if (sequenceNumbers) return { count: sequenceNumbers.length, exact: true, notes: about(undefined) };
@@ -33,10 +34,10 @@ async function survey(verb, { path, sequenceNumbers, filter }) {
   const deadline = performance.now() + (everything ? 0 : countMilliseconds);
   let [count, part] = [0, /** @type {Wire.Triaged} */ ({ sequenceNumbers: [] })];
   do {
-    part = await post(verb, path, { all: true, filter, dryRun: true, from: part.next, through: part.through });
+    part = await post("discard", path, { all: true, filter, dryRun: true, from: part.next, through: part.through });
     count += part.sequenceNumbers.length;
   } while (part.next && performance.now() < deadline);
-  // What dies after this count is not what was agreed to.
+  // The work must not run on into later messages, which nobody has agreed to.
   const through = part.through ?? (part.next ? undefined : part.sequenceNumbers.at(-1));
   return { count: everything && part.next ? total : count, exact: everything || !part.next, through, notes: about(filter?.reason) };
 }
@@ -91,6 +92,8 @@ const unlessEmpty = (edit) => (Object.values(edit).some((value) => (typeof value
 async function run(verb, { path, sequenceNumbers, filter }, found, request, dialog, meter) {
   const did = verb === "replay" ? "Replayed" : "Discarded";
   let [count, locked, part] = [0, 0, /** @type {Wire.Triaged} */ ({ sequenceNumbers: [], through: found.through })];
+  /** @type {Wire.Skip[]} */
+  const skipped = [];
   try {
     do {
       patch(meter, h("progress", { "aria-label": "Progress", max: found.count, value: found.exact && count }),
@@ -98,6 +101,7 @@ async function run(verb, { path, sequenceNumbers, filter }, found, request, dial
       part = await post(verb, path, { ...request, ...(sequenceNumbers ? { sequenceNumbers } : { all: true, filter, from: part.next, through: part.through }) });
       count += part.sequenceNumbers.length;
       locked += part.locked ?? 0;
+      skipped.push(...(part.skipped ?? []));
     } while (part.next && dialog.open);
   } catch (error) {
     const text = `${count ? `${did} ${number(count)}, and then: ` : ""}${describe(error)}`;
@@ -107,11 +111,17 @@ async function run(verb, { path, sequenceNumbers, filter }, found, request, dial
     patch(meter);
   }
   toast(`${part.next ? "Stopped. " : ""}${did} ${plural(count, "dead letter")}${locked ? `, and passed over ${number(locked)} that receivers have locked` : ""}`);
+  return skipped;
 }
+
+/** @param {string} path @param {Wire.Skip[]} skipped */
+const showSkipped = (path, skipped) => openDialog({ title: `${plural(skipped.length, "dead letter")} could not be replayed`, wide: true },
+  skipped.slice(0, skipsShown).map(({ sequenceNumber, why }) => h("p", {}, h("a", { href: messageHref(path + deadSuffix, sequenceNumber) }, `#${sequenceNumber}`), ` ${why}`)),
+  h("small", {}, skipped.length > skipsShown && `These are the first ${skipsShown}. `, "They stay among the dead letters, and can be replayed one by one with an edit."));
 
 /** @param {Verb} verb @param {Target} target @param {() => void} done */
 async function triage(verb, target, done) {
-  const found = await survey(verb, target);
+  const found = await survey(target);
   if (document.querySelector("dialog[open]")) return; // a second click, while the first was counting
   if (found.exact && !found.count) throw new Error(`There is nothing to ${verb}: no dead letter matches, or receivers have them locked.`);
   const by = operatorField();
@@ -123,8 +133,11 @@ async function triage(verb, target, done) {
     title: editor ? "Replay dead letters?" : "Discard dead letters?", action: editor ? "Replay" : "Discard", danger: !editor || unsafe.length > 0, wide: !!editor,
     async submit() {
       try {
-        await run(verb, target, found, { by: by.read(), edit: editor && unlessEmpty(editor.read()) }, dialog, meter);
+        const skipped = await run(verb, target, found, { by: by.read(), edit: editor && unlessEmpty(editor.read()) }, dialog, meter);
         done();
+        if (skipped.length === 0) return;
+        dialog.close();
+        showSkipped(target.path, skipped);
       } finally {
         announceChange();
       }

@@ -22,7 +22,11 @@ export const badge = (tone, label = capital(tone)) => span(`badge ${tone}`, labe
 export const statusLabels = { Active: "Active", Disabled: "Disabled", SendDisabled: "Send disabled", ReceiveDisabled: "Receive disabled" };
 
 /** @param {Wire.Summary} entity */
-export const entityBadges = ({ status, requiresSession }) => [status !== "Active" && badge("warn", statusLabels[status] ?? status), requiresSession && badge("plain", "Sessions")];
+export const entityBadges = ({ status, requiresSession, unavailable }) => [
+  unavailable && badge("bad", "Unavailable: figures unknown"),
+  status !== "Active" && badge("warn", statusLabels[status] ?? status),
+  requiresSession && badge("plain", "Sessions"),
+];
 
 export const none = () => span("faint", "–");
 

@@ -44,6 +44,7 @@ const timelineCard = (timeline) => card("Timeline", null, timeline.length === 0 
 const deliveryCard = (m) => card("Delivery", null, facts([
   ["Locked by", m.lockedBy],
   ["Lock expires", m.lockedUntil && when(m.lockedUntil)],
+  ["Cannot be decoded", m.undecodable],
   ["Reason", m.deadLetterReason],
   ["Description", m.deadLetterDescription],
   ["Source", m.deadLetterSource],
@@ -68,13 +69,13 @@ const propertyCards = (m) => [
 
 /** @param {Wire.Stored} message @param {Place} place @param {boolean} gone */
 function heading(message, { owner, dead, replayable, list }, gone) {
-  const target = { path: owner, sequenceNumbers: [message.sequenceNumber] };
+  const target = { path: replayable ? owner : owner + transferDeadSuffix, sequenceNumbers: [message.sequenceNumber] };
   return [
     div("heading",
       div("title", h("h1", {}, `Message #${message.sequenceNumber}`), gone ? badge("plain", "Gone") : dead ? badge("dead", "Dead letter") : badge(message.state)),
-      replayable && !gone && div("actions",
+      dead && !gone && div("actions",
         button("Discard", () => discard(target, () => location.assign(list)), { icon: "trash", class: "danger" }),
-        button("Replay", () => replay(target, () => location.assign(list)), { icon: "replay", class: "primary" }))),
+        replayable && button("Replay", () => replay(target, () => location.assign(list)), { icon: "replay", class: "primary" }))),
     gone
       ? callout("", h("strong", {}, "This message has left. "), "Below is how it last looked. ",
         !dead && h("a", { href: messageHref(owner + deadSuffix, message.sequenceNumber) }, "Look for it among the dead letters"))

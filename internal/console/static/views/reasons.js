@@ -5,9 +5,8 @@ import { number } from "../lib/format.js";
 import { editNote } from "../forms/note.js";
 import { badge, button, clipped, when } from "../ui/widgets.js";
 
-/** @typedef {{total: number, groups: Map<string, Wire.Group>, notes: Wire.Note[], next?: number, parts: number}} Tally */
+/** @typedef {{total: number, groups: Map<string, Wire.Group>, notes: Wire.Note[], next?: number}} Tally */
 
-const partsUnasked = 4;
 const groupsShown = 100;
 
 /** @param {Tally} tally @param {Wire.Reasons} part */
@@ -17,7 +16,6 @@ function add(tally, { groups, next }) {
     tally.groups.set(group.reason, known ? { ...known, count: known.count + group.count, newest: group.newest } : group);
   }
   tally.next = next;
-  tally.parts++;
 }
 
 /** Adds up the server's parts. A long queue is counted in full only when asked, and then once. @param {string} path */
@@ -33,12 +31,12 @@ export function reasonCounter(path) {
     async read(signal) {
       const first = await get("/dead-letters", { path }, signal);
       if (!kept || !first.next || (kept.total !== first.total && !inFull)) {
-        kept = { total: 0, groups: new Map(), notes: [], parts: 0 };
+        kept = { total: 0, groups: new Map(), notes: [] };
         add(kept, first);
       }
       const tally = Object.assign(kept, { total: first.total, notes: first.notes });
       const deadline = performance.now() + 1000;
-      while (tally.next && (inFull || tally.parts < partsUnasked) && performance.now() < deadline) {
+      while (tally.next && inFull && performance.now() < deadline) {
         add(tally, await get("/dead-letters", { path, from: tally.next }, signal));
       }
       return tally;

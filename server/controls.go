@@ -15,6 +15,7 @@ type testControls struct {
 	clock   *clockx.Shiftable // nil if they are off
 	faults  *faults.Set       // the same
 	handler http.Handler
+	ordered bool // by servertest
 }
 
 // brokerClock returns the clock for the namespace. It wraps one that cannot be shifted.
@@ -40,14 +41,15 @@ func (t *testControls) start(ctx context.Context, config Config, manager *manage
 		t.faults = c.Faults
 	}
 	if order := controls.OrderIn(ctx); order != nil {
-		order.Controls = c
+		order.Controls, t.ordered = c, true
 	}
 	t.handler = controls.Handler(c, manager.Namespace().Clock(), config.Logger)
 }
 
-// before serves the controls without a key if they are on, and leaves the rest to next.
+// before serves servertest's controls without a key, since the API would refuse
+// them without Dev. It leaves all else to next.
 func (t *testControls) before(next http.Handler) http.Handler {
-	if t.clock == nil {
+	if !t.ordered {
 		return next
 	}
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {

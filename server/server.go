@@ -125,7 +125,7 @@ func (s *Server) openDoors(manager *manage.Manager, namespaceName string) {
 			api.New(api.Options{
 				Namespace: s.namespace, Manager: manager, Keys: keys, Authority: s.identity.authority, Dev: config.Dev,
 				Version: version.String(), NamespaceName: namespaceName, Durable: !config.Memory, Logger: log,
-				Console: console.Handler(), Metrics: s.metrics(),
+				Console: console.Handler(), Controls: s.controls.handler, Metrics: s.metrics(),
 			}),
 			rest.New(rest.Options{Manager: manager, Keys: keys, Faults: s.controls.faults, Logger: log}),
 			admin.New(admin.Options{Manager: manager, Keys: keys, NamespaceName: namespaceName, Logger: log}),

@@ -73,7 +73,7 @@ var routes = []route{
 	declare[none, wire.Clock]("POST /clock/resume", "", http.StatusOK),
 	declare[none, wire.Deleted]("POST /reset", "", http.StatusOK),
 	declare[none, wire.FaultList]("GET /faults", "", http.StatusOK),
-	declare[wire.Fault, wire.Fault]("POST /faults", "", http.StatusCreated),
+	declare[wire.Fault, wire.Fault]("POST /faults", "", http.StatusOK),
 	declare[none, none]("DELETE /faults", "id", http.StatusNoContent),
 }
 

@@ -30,8 +30,12 @@ func TestOnlyTheControlsNeedNoKey(t *testing.T) {
 		method, path, _ := strings.Cut(line, " ")
 		r := must(http.NewRequestWithContext(t.Context(), method, "http://"+srv.Addr+path, strings.NewReader(`{"by":"73h"}`)))
 		r.Header.Set("Authorization", "Bearer any") // which --dev would take
-		answer := must(client.Do(r))
-		if answer.Body.Close(); answer.StatusCode != want {
+		answer, err := client.Do(r)
+		if err != nil {
+			t.Fatal(err)
+		}
+		answer.Body.Close()
+		if answer.StatusCode != want {
 			t.Errorf("%s: got %d, want %d", line, answer.StatusCode, want)
 		}
 	}

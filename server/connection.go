@@ -9,24 +9,38 @@ import (
 )
 
 // ConnectionString returns what an SDK needs to reach the first listener with
-// every right. It contains the root key. It asks for TLS if the server refuses
-// plain text from some of those who can reach it.
+// every right. It contains the root key. It asks for TLS only if plain text
+// would be refused at the host that it names.
 func (s *Server) ConnectionString() string { return s.connection(s.needsTLS()).String() }
 
 // TLSConnectionString is like [Server.ConnectionString], and always asks for TLS.
 func (s *Server) TLSConnectionString() string { return s.connection(true).String() }
 
-// PrintableConnectionString is [Server.ConnectionString] with a placeholder for
-// a root key that the operator chose, and so need not be told.
-func (s *Server) PrintableConnectionString() string {
-	c := s.connection(s.needsTLS())
-	if s.access.rootIsChosen && !isWellKnown(s.access.root) {
-		c.Key = "<your root key>"
+// PrintableConnectionStrings returns [Server.ConnectionString], and then
+// [Server.TLSConnectionString] if that is another and other machines need it. Both
+// have a placeholder for a root key that the operator chose, and so need not be told.
+func (s *Server) PrintableConnectionStrings() (all []string) {
+	connections := []connstr.Connection{s.connection(s.needsTLS())}
+	if s.refusesPlainText() && !s.needsTLS() {
+		connections = append(connections, s.connection(true))
 	}
-	return c.String()
+	for _, c := range connections {
+		if s.access.rootIsChosen && !isWellKnown(s.access.root) {
+			c.Key = "<your root key>"
+		}
+		all = append(all, c.String())
+	}
+	return all
 }
 
-func (s *Server) needsTLS() bool { return !s.local && !s.config.AllowPlaintext && !s.config.Dev }
+func (s *Server) refusesPlainText() bool {
+	return !s.local && !s.config.AllowPlaintext && !s.config.Dev
+}
+
+func (s *Server) needsTLS() bool {
+	ip := s.sockets[0].Addr().(*net.TCPAddr).IP
+	return s.refusesPlainText() && !ip.IsLoopback() && (!ip.IsUnspecified() || len(s.config.Hosts) > 0)
+}
 
 func (s *Server) connection(secure bool) connstr.Connection {
 	addr := s.sockets[0].Addr().(*net.TCPAddr)
@@ -36,7 +50,7 @@ func (s *Server) connection(secure bool) connstr.Connection {
 		host = s.identity.certName
 	case len(s.config.Hosts) > 0 && !addr.IP.IsLoopback():
 		host = strings.Trim(s.config.Hosts[0], "[]")
-	case addr.IP.IsUnspecified():
+	case addr.IP.IsUnspecified(), secure && host == "127.0.0.1": // Node takes no address as a TLS name
 		host = "localhost"
 	}
 	return connstr.Connection{Host: net.JoinHostPort(host, strconv.Itoa(addr.Port)), KeyName: s.access.root.Name, Key: s.access.root.Secret, TLS: secure}

@@ -133,7 +133,8 @@ func TestTheConnectionStringWorksForThoseWhoCanReachTheServer(t *testing.T) {
 		tls    bool
 	}{
 		{"::1", Config{Hosts: []string{"bus"}}, "[::1]:1", false},
-		{"::", Config{}, "localhost:1", true},
+		{"::", Config{}, "localhost:1", false},
+		{"192.0.2.1", Config{}, "192.0.2.1:1", true},
 		{"::", Config{Dev: true}, "localhost:1", false},
 		{"192.0.2.1", Config{AllowPlaintext: true}, "192.0.2.1:1", false},
 		{"::", Config{Hosts: []string{"bus", "other"}}, "bus:1", true},
@@ -144,6 +145,9 @@ func TestTheConnectionStringWorksForThoseWhoCanReachTheServer(t *testing.T) {
 		}
 		if got := must(connstr.Parse(s.ConnectionString())); got.Host != tc.host || got.TLS != tc.tls {
 			t.Errorf("%+v: got %v", tc, got)
+		}
+		if all := s.PrintableConnectionStrings(); must(connstr.Parse(all[len(all)-1])).TLS != s.refusesPlainText() {
+			t.Errorf("%+v: printed %q", tc, all)
 		}
 	}
 }

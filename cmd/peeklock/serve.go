@@ -155,7 +155,7 @@ func announce(out io.Writer, srv *server.Server, config server.Config) {
 	if to, err := connstr.Parse(srv.ConnectionString()); err == nil && to.TLS && config.TLSCertFile == "" {
 		line("TLS", "clients must trust http://"+to.Host+"/-/ca.pem")
 	}
-	fmt.Fprintf(out, "Peeklock is ready.\n%s\nConnection string:\n%s\n", &text, srv.PrintableConnectionString())
+	fmt.Fprintf(out, "Peeklock is ready.\n%s\nConnection string:\n%s\n", &text, strings.Join(srv.PrintableConnectionStrings(), "\n\nFrom other machines, over TLS:\n"))
 }
 
 func firstFew(names []string) string {

@@ -42,10 +42,10 @@ func overWebSockets(server *servertest.Server, scheme string) sb.ClientOptions {
 func TestEveryTransportCarriesMessages(t *testing.T) {
 	t.Parallel()
 	server := servertest.Start(t, orders)
-	byName := strings.Replace(server.TLSConnectionString, "127.0.0.1", "localhost", 1)
+	byAddress := strings.Replace(server.TLSConnectionString, "localhost", "127.0.0.1", 1)
 	for name, a := range map[string]*app{
-		"AMQPS by address": connectWithOptions(t, server.TLSConnectionString, sb.ClientOptions{TLSConfig: server.TLSConfig()}),
-		"AMQPS by name":    connectWithOptions(t, byName, sb.ClientOptions{TLSConfig: server.TLSConfig()}),
+		"AMQPS by name":    connectWithOptions(t, server.TLSConnectionString, sb.ClientOptions{TLSConfig: server.TLSConfig()}),
+		"AMQPS by address": connectWithOptions(t, byAddress, sb.ClientOptions{TLSConfig: server.TLSConfig()}),
 		"wss":              connectWithOptions(t, server.TLSConnectionString, overWebSockets(server, "wss")),
 		"ws":               connectWithOptions(t, server.ConnectionString, overWebSockets(server, "ws")),
 	} {

@@ -10,6 +10,7 @@ import (
 	"fmt"
 	"io"
 	"log"
+	"log/slog"
 	"net"
 	"net/http"
 	"os"
@@ -45,6 +46,7 @@ func run(listen []string) error {
 	stranger.Close()
 	h := &host{clock: clockx.NewShiftable(clockx.Real())}
 	h.config = server.Config{Listen: listen, DataDir: filepath.Join(dir, "data"), Clock: h.clock, OIDCIssuer: issuer.URL}
+	h.config.Logger = slog.New(slog.NewTextHandler(os.Stderr, &slog.HandlerOptions{Level: slog.LevelWarn}))
 	if err := h.start(); err != nil {
 		return err
 	}

@@ -13,8 +13,7 @@ import { fileURLToPath } from "node:url";
  */
 export const host = JSON.parse(process.env.PEEKLOCK_GREETING || (await start()));
 
-// The SDK sends the endpoint's host as the TLS server name, and from version 25 Node refuses an IP address there.
-export const tlsConnectionString = host.tlsConnectionString.replace("127.0.0.1", "localhost");
+export const tlsConnectionString = host.tlsConnectionString;
 
 /** @returns {Promise<string>} the host's greeting */
 async function start() {

@@ -67,11 +67,12 @@ func TestARMRules(t *testing.T) {
 	for properties, want := range map[string]string{
 		`"filterType":"SqlFilter","correlationFilter":{"to":"x"}`:              "either the filterType",
 		`"filterType":"CorrelationFilter","sqlFilter":{"sqlExpression":"1=1"}`: "either the filterType",
-		`"filterType":"Other"`:                "either the filterType",
-		`"sqlFilter":{"sqlExpression":""}`:    "sqlExpression is empty",
-		`"sqlFilter":"a = 1"`:                 "sqlFilter is invalid",
-		`"sqlFilter":{"sqlExpression":"a ="}`: "at position",
-		`"sqlFilter":{"expression":"a = 1"}`:  "expression in sqlFilter is not supported",
+		`"filterType":"Other"`:                          "either the filterType",
+		`"correlationFilter":{"properties":{"a":null}}`: "is null",
+		`"sqlFilter":{"sqlExpression":""}`:              "sqlExpression is empty",
+		`"sqlFilter":"a = 1"`:                           "sqlFilter is invalid",
+		`"sqlFilter":{"sqlExpression":"a ="}`:           "at position",
+		`"sqlFilter":{"expression":"a = 1"}`:            "expression in sqlFilter is not supported",
 	} {
 		w.armPut(path, properties).want(400, want)
 	}

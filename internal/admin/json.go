@@ -19,7 +19,7 @@ func parseJSON(body []byte) (*node, error) {
 	root, budget := &node{name: "the resource"}, maxNodes
 	token, err := decoder.Token()
 	if err == nil && token == json.Delim('{') {
-		err = root.readMembers(decoder, maxDepth, &budget)
+		err = root.readMembers(decoder, "", maxDepth, &budget)
 		if _, refused := errors.AsType[*refusal](err); refused {
 			return nil, err
 		}
@@ -31,7 +31,7 @@ func parseJSON(body []byte) (*node, error) {
 }
 
 // readMembers reads from after an object's opening brace to its end.
-func (n *node) readMembers(decoder *json.Decoder, depth int, budget *int) error {
+func (n *node) readMembers(decoder *json.Decoder, parent string, depth int, budget *int) error {
 	for decoder.More() {
 		key, err := decoder.Token()
 		if err != nil {
@@ -48,11 +48,14 @@ func (n *node) readMembers(decoder *json.Decoder, depth int, budget *int) error 
 		member.name, _ = key.(string) // the decoder takes no other key
 		switch value {
 		case nil:
+			if strings.EqualFold(parent+"."+n.name, "correlationFilter.properties") { // leaving it out would make the rule match more
+				return badRequest("The correlation property '%.60s' is null. Give it a text, or leave it out.", member.name)
+			}
 			continue
 		case json.Delim('['):
 			return badRequest("%.60s is an array, and no property takes one.", member.name)
 		case json.Delim('{'):
-			if err := member.readMembers(decoder, depth-1, budget); err != nil {
+			if err := member.readMembers(decoder, n.name, depth-1, budget); err != nil {
 				return err
 			}
 		default:

@@ -139,7 +139,7 @@ func (o *operation) messages(deliveries []broker.Delivery, omitBody bool) (codec
 		d := &deliveries[i]
 		parts, err := encoder.encode(d)
 		if err != nil {
-			o.conn.log.Error("a stored message cannot be sent", "queue", o.queue.Name(), "cause", err)
+			o.conn.log.Error("a stored message cannot be sent", "entity", o.queue.Name(), "cause", err)
 			return nil, err
 		}
 		if omitBody {

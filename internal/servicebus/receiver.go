@@ -201,7 +201,7 @@ func (r *receiver) send(encoder *encoder, d *broker.Delivery) bool {
 	parts, err := encoder.encode(d)
 	if err != nil {
 		// Its lock will expire, so in time it is dead-lettered and blocks nothing.
-		r.conn.log.Error("a stored message cannot be sent", "queue", r.queue, "cause", err)
+		r.conn.log.Error("a stored message cannot be sent", "entity", r.queue, "cause", err)
 		return true
 	}
 	if r.link.Send(amqp.Delivery{Tag: guidOrder(d.LockToken), Settled: r.mode == broker.ReceiveAndDelete}, parts[:]...) != nil {

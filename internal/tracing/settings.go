@@ -95,13 +95,13 @@ func readSettings(to string) (s settings, err error) {
 }
 
 func readHeaders() (http.Header, error) {
-	header := http.Header{}
+	header, token := http.Header{}, regexp.MustCompile(`^[\w.-]+$`)
 	name, list := variable("HEADERS")
 	for i, pair := range strings.FieldsFunc(list, func(r rune) bool { return r == ',' }) {
 		key, escaped, ok := strings.Cut(pair, "=")
 		key = strings.TrimSpace(key)
 		value, err := url.PathUnescape(strings.TrimSpace(escaped))
-		if isToken, _ := regexp.MatchString(`^[\w.-]+$`, key); !ok || !isToken || err != nil || strings.ContainsAny(value, "\r\n\x00") {
+		if !ok || !token.MatchString(key) || err != nil || strings.ContainsAny(value, "\r\n\x00") {
 			return nil, fmt.Errorf("header %d of %s cannot be read: write NAME=VALUE,NAME=VALUE with the values percent-encoded", i+1, name)
 		}
 		header.Add(key, value)

@@ -3,10 +3,10 @@
 
 LINT_VERSION := v2.15.0
 LINT         := $(CURDIR)/.tools/golangci-lint-$(LINT_VERSION)
-MODULES      := . interop/go interop/sql
+MODULES      := . interop/go interop/sql bench
 LANGUAGES    := python javascript java
 
-.PHONY: test build dist lint unit mutants interop install-check conformance stress crash fuzz bench-sessions bench-backlog
+.PHONY: test build dist lint unit alerts mutants interop install-check conformance stress crash fuzz bench soak bench-sessions bench-backlog
 
 test: lint unit alerts mutants interop install-check
 
@@ -28,6 +28,7 @@ lint: $(LINT)
 
 unit:
 	go test -race ./...
+	cd bench && go test -race
 
 alerts:
 	scripts/suite.sh scripts/alerts.sh
@@ -60,6 +61,12 @@ crash:
 
 fuzz:
 	scripts/fuzz.sh
+
+bench:
+	scripts/bench.sh $(ARGS)
+
+soak:
+	scripts/bench.sh soak $(ARGS)
 
 bench-sessions:
 	go test ./stress -run '^$$' -bench Sessions -benchtime 300ms

@@ -181,7 +181,7 @@ func (a *queueActor) guard(f func()) (returned bool) {
 	defer func() {
 		if !returned {
 			cause := fmt.Errorf("panic: %v", recover())
-			a.ns.log.Error("a queue's actor panicked", "queue", a.name, "cause", cause, "stack", string(debug.Stack()))
+			a.ns.log.Error("a queue's actor panicked", "entity", a.name, "cause", cause, "stack", string(debug.Stack()))
 			a.fail(cause)
 		}
 	}()

@@ -100,7 +100,7 @@ func (r *Receiver) fetch(ctx context.Context, op string, kind callKind, cmd comm
 	for i := range reply.Deliveries {
 		var m *broker.ReceivedMessage
 		if m, err = reply.Deliveries[i].Decode(); err != nil {
-			r.port.ns.log.Error("a stored message cannot be decoded", "queue", r.port.path(), "cause", err)
+			r.port.ns.log.Error("a stored message cannot be decoded", "entity", r.port.path(), "cause", err)
 		} else {
 			messages = append(messages, m)
 		}

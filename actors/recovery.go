@@ -73,7 +73,7 @@ func (a *queueActor) fail(cause error) {
 	if a.state == nil {
 		return
 	}
-	a.ns.log.Error("a queue dropped its state and will reload", "queue", a.name, "cause", cause)
+	a.ns.log.Error("a queue dropped its state and will reload", "entity", a.name, "cause", cause)
 	a.state, a.recovery.cause = nil, cause
 	a.setHealth(cause)
 	a.stopAlarm()
@@ -115,7 +115,7 @@ func (a *queueActor) recover() {
 func (a *queueActor) resume(m reloaded) {
 	rec := &a.recovery
 	if m.err != nil && !rec.refuse {
-		a.ns.log.Error("a queue cannot reload, and will keep trying", "queue", a.name, "cause", m.err)
+		a.ns.log.Error("a queue cannot reload, and will keep trying", "entity", a.name, "cause", m.err)
 	}
 	a.state = m.state
 	rec.loading, rec.refuse, rec.cause = false, m.err != nil, m.err

@@ -140,7 +140,7 @@ func (c *call) giveBack(mode broker.ReceiveMode, d *broker.Delivery) {
 	done := make(chan error, 1) // a shutdown waits for this request, and so for the reply
 	actors.PortOf(c.queue).Post(cmd, func(r *command.Reply) { done <- r.Err })
 	if err := <-done; err != nil && mode == broker.ReceiveAndDelete && !errors.Is(err, broker.ErrEntityNotFound) {
-		c.Logger.Error("a message that was not delivered could not be put back", "queue", c.queue.Name(), "number", d.SequenceNumber, "cause", err)
+		c.Logger.Error("a message that was not delivered could not be put back", "entity", c.queue.Name(), "number", d.SequenceNumber, "cause", err)
 	}
 }
 

@@ -170,7 +170,7 @@ func (f *folder) setState(s state) error {
 func (f *folder) begin(s state) error {
 	if f.fs == vfs.Default {
 		if err := os.Chmod(f.dir, 0o700); err != nil { // a mounted volume may belong to another user
-			f.log.Warn("the data folder could not be made private", "error", err)
+			f.log.Warn("the data folder could not be made private", "cause", err)
 		}
 	}
 	if err := f.syncParents(); err != nil {

@@ -39,7 +39,6 @@ func serve(w http.ResponseWriter, r *http.Request) {
 	header.Set("Content-Security-Policy", policy)
 	header.Set("X-Content-Type-Options", "nosniff")
 	header.Set("Referrer-Policy", "no-referrer")
-	header.Set("Cross-Origin-Opener-Policy", "same-origin")
 
 	name := strings.TrimPrefix(r.URL.Path, "/-/console/")
 	if r.URL.Path == "/-/" {

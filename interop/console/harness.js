@@ -30,11 +30,12 @@ export async function serve(flags, listen = "127.0.0.1:0") {
   process.once("exit", () => child.kill());
   let log = "";
   child.stderr.on("data", (chunk) => (log = (log + chunk).slice(-2000)));
-  let address;
+  let port = "";
   for await (const line of createInterface({ input: child.stdout })) {
-    if ((address = /Endpoint=sb:\/\/[^:]+:(\d+)/.exec(line)?.[1].replace(/^/, "127.0.0.1:"))) break;
+    if ((port = /Endpoint=sb:\/\/[^:]+:(\d+)/.exec(line)?.[1] ?? "")) break;
   }
-  assert.ok(address, `the server did not start: ${log}`);
+  assert.ok(port, `the server did not start: ${log}`);
+  const address = `127.0.0.1:${port}`;
   child.stdout.resume();
 
   /** @param {string} method @param {string} route @param {Record<string, string>} query @param {unknown} [body] @returns {Promise<any>} */

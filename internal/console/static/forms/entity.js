@@ -39,8 +39,11 @@ function display({ type }, value) {
   return typeof value === "number" ? (value ? number(value) : "No limit") : String(value);
 }
 
+/** @param {Wire.Settings} values */
+const applying = (values) => settings.filter(({ name }) => name in values && (name !== "duplicateDetectionWindow" || values.requiresDuplicateDetection));
+
 /** @param {Wire.Entity} entity @returns {[string, string][]} */
-export const settingFacts = (entity) => settings.filter(({ name }) => name in entity.settings).map((setting) => [setting.label, display(setting, entity.settings[setting.name])]);
+export const settingFacts = ({ settings: values }) => applying(values).map((setting) => [setting.label, display(setting, values[setting.name])]);
 
 /** @param {Setting} setting @param {Wire.Settings[string] | undefined} value */
 function controlFor({ type }, value) {
@@ -90,7 +93,7 @@ export function createEntity(topic) {
 
 /** @param {Wire.Entity} entity */
 export function editEntity({ path, kind, settings: values }) {
-  const form = settingsForm(settings.filter(({ name, fixed }) => !fixed && name in values), values);
+  const form = settingsForm(applying(values).filter(({ fixed }) => !fixed), values);
   openDialog({
     title: `${capital(kind)} ${path}`, action: "Save", wide: true,
     async submit() {

@@ -1,7 +1,7 @@
 // Replaying and discarding dead letters.
 import { announceChange, call, get } from "../lib/api.js";
 import { div, h, patch } from "../lib/dom.js";
-import { describe, number, plural } from "../lib/format.js";
+import { capital, describe, number, plural } from "../lib/format.js";
 import { deadSuffix, messageHref, transferDeadSuffix } from "../lib/route.js";
 import { openDialog, toast, toasting } from "../ui/dialog.js";
 import { field, operatorField, textarea } from "../ui/fields.js";
@@ -130,7 +130,7 @@ async function triage(verb, target, done) {
   const meter = div("stack tight");
   const place = h("strong", {}, target.path);
   const dialog = openDialog({
-    title: editor ? "Replay dead letters?" : "Discard dead letters?", action: editor ? "Replay" : "Discard", danger: !editor || unsafe.length > 0, wide: !!editor,
+    title: `${capital(verb)} ${found.message ? "this dead letter" : "dead letters"}?`, action: capital(verb), danger: !editor || unsafe.length > 0, wide: !!editor,
     async submit() {
       try {
         const skipped = await run(verb, target, found, { by: by.read(), edit: editor && unlessEmpty(editor.read()) }, dialog, meter);

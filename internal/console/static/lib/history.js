@@ -2,7 +2,7 @@
 
 /** @typedef {{at: number, figures: Wire.Figures}} Sample */
 
-export const samplesKept = 45;
+const samplesKept = 45;
 const seriesKept = 500;
 const longestGap = 30_000;
 

@@ -15,9 +15,22 @@ export const entityHref = (path, query = {}) => href("entity", { path, ...query 
 /** @param {string} path @param {number} sequence */
 export const messageHref = (path, sequence) => href("message", { path, sequence });
 
-export const viewName = () => location.hash.slice(2).split("?")[0];
+export const viewName = (hash = location.hash) => hash.slice(2).split("?")[0];
 
-const params = () => new URLSearchParams(location.hash.replace(/^[^?]*/, ""));
+const params = (hash = location.hash) => new URLSearchParams(hash.replace(/^[^?]*/, ""));
+
+/** @param {string} hash */
+const listOf = (hash) => [viewName(hash), params(hash).get("path"), params(hash).get("tab") ?? "messages"].join(" ");
+
+/** @type {Map<string, string>} */
+const left = new Map();
+addEventListener("hashchange", ({ oldURL }) => {
+  const { hash } = new URL(oldURL);
+  if (viewName(hash) !== "message") left.set(listOf(hash), hash);
+});
+
+/** The way back to a list, with the search and the page that it had. @param {string} hash */
+export const asLastSeen = (hash) => left.get(listOf(hash)) || hash;
 
 /** @param {string} name */
 export const param = (name) => params().get(name) ?? undefined;

@@ -1,6 +1,6 @@
 import { div, span, svg } from "../lib/dom.js";
 import { bytes, number, plural, rate } from "../lib/format.js";
-import { levels, rates, samplesKept } from "../lib/history.js";
+import { levels, rates } from "../lib/history.js";
 import { age } from "./widgets.js";
 
 /** @import { Child } from "../lib/dom.js" */
@@ -9,12 +9,11 @@ import { age } from "./widgets.js";
 export function sparkline(values, tone) {
   const shown = values.length > 1 ? values : [];
   const top = Math.max(1, ...shown);
-  const step = 100 / Math.min(samplesKept - 1, Math.max(10, shown.length - 1));
-  const points = shown.map((value, i) => `${(100 - (shown.length - 1 - i) * step).toFixed(1)},${(23 - (value / top) * 20).toFixed(1)}`);
+  const points = shown.map((value, i) => `${((100 * i) / (shown.length - 1)).toFixed(1)},${(23 - (value / top) * 20).toFixed(1)}`);
   return svg("svg", { class: `spark ${tone}`, viewBox: "0 0 100 24", preserveAspectRatio: "none", "aria-hidden": "true" },
     svg("path", { class: "base", d: "M0 23H100" }),
     shown.some(Boolean) && [
-      svg("polygon", { points: `${points[0].split(",")[0]},23 ${points.join(" ")} 100,23` }),
+      svg("polygon", { points: `0,23 ${points.join(" ")} 100,23` }),
       svg("polyline", { points: points.join(" ") }),
     ]);
 }

@@ -26,10 +26,15 @@ export function table(label, columns, rows, key) {
       h("tr", { "data-key": key(row) }, columns.map(({ style, cell }) => h("td", { class: style }, cell(row))))))));
 }
 
+/** It is never "disabled", which would drop the focus on the last page. @param {string} label @param {(() => void) | false} go */
+const turn = (label, go) => button(label, () => {
+  if (!go) return;
+  go();
+  scrollTo(0, 0);
+}, { class: "small", "aria-disabled": String(!go) });
+
 /** @param {string} text @param {(() => void) | false} previous @param {(() => void) | false} next @param {string} back */
 export function pager(text, previous, next, back = "Previous") {
-  // Not "disabled", which would drop the focus on the last page.
-  const turn = (/** @type {string} */ label, /** @type {(() => void) | false} */ go) => button(label, () => go && go(), { class: "small", "aria-disabled": String(!go) });
   return h("footer", { class: "pager" }, span("muted", text), (previous || next) && div("actions", turn(back, previous), turn("Next", next)));
 }
 

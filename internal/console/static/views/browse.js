@@ -21,7 +21,7 @@ export const isSearching = () => Object.keys(searchFilter()).length > 0;
 /** @param {() => void} refresh */
 export function searchForm(refresh) {
   const [name, value] = Object.entries(searchFilter())[0] ?? [];
-  const hint = () => (by.value === "where" ? "region = 'eu' AND total > 100" : "Exact value, then Enter");
+  const hint = () => (by.value === "where" ? "region = 'eu' AND total > 100" : "Exact value ↵");
   function apply() {
     text.placeholder = hint();
     setParams({ ...Object.fromEntries(Object.keys(searchFields).map((each) => [each, undefined])), [by.value]: text.value.trim() || undefined, from: undefined });
@@ -69,6 +69,9 @@ export function noMessages({ next }, title, text) {
   if (offset("from")) return emptyState("inbox", "No more messages", "This is the end of the list.");
   return isSearching() ? emptyState("search", "Nothing matches", "Ids must match in full. For a part of one, use a SQL filter with LIKE.") : emptyState("inbox", title, text);
 }
+
+/** @param {Wire.Stored} message */
+export const caption = ({ subject, messageId }) => [subject, messageId].filter(Boolean).join(" · ");
 
 /** @param {string} path @param {Wire.Stored} message */
 export const sequenceLink = (path, { sequenceNumber }) => h("a", { class: "row-link", href: messageHref(path, sequenceNumber) }, `#${sequenceNumber}`);

@@ -5,7 +5,7 @@ import { discard, replay } from "../forms/triage.js";
 import { live } from "../ui/live.js";
 import { table } from "../ui/table.js";
 import { badge, button, callout, clipped, when } from "../ui/widgets.js";
-import { cursorPager, isSearching, noMessages, readPage, searchFilter, searchForm, sequenceLink } from "./browse.js";
+import { caption, cursorPager, isSearching, noMessages, readPage, searchFilter, searchForm, sequenceLink } from "./browse.js";
 import { notePanel, reasonCounter, reasonLabel, reasonList } from "./reasons.js";
 
 /** @import { Column } from "../ui/table.js" */
@@ -22,10 +22,14 @@ function columns(path, page, picked, redraw) {
     };
     return h("label", {}, h("input", { type: "checkbox", "aria-label": label, checked, onchange }));
   }
+  const grouped = param("reason") !== undefined;
   return [
     { title: box("Select the page", page), style: "pick", cell: (m) => box(`Select #${m.sequenceNumber}`, [m]) },
     { title: "Sequence", cell: (m) => div("actions", sequenceLink(path + deadSuffix, m), m.state === "locked" && badge("locked")) },
-    { title: "Reason", style: "grow", cell: (m) => div("lines", clipped(reasonLabel(m.deadLetterReason ?? "")), clipped(m.deadLetterDescription, "muted")) },
+    {
+      title: grouped ? "Message" : "Reason", style: "grow",
+      cell: (m) => div("lines", clipped(grouped ? caption(m) : reasonLabel(m.deadLetterReason ?? "")), m.deadLetterDescription && clipped(m.deadLetterDescription, "muted")),
+    },
     { title: "Correlation id", style: "wide", cell: (m) => clipped(m.correlationId, "mono") },
     { title: "Contract", style: "wide", cell: (m) => clipped(m.contractVersion) },
     { title: "Deliveries", style: "num wide", cell: (m) => number(m.deliveryCount) },
@@ -56,9 +60,12 @@ export function deadLettersTab(life, entity) {
   /** @param {string} [reason] */
   function choose(reason) {
     setParams({ reason, from: undefined });
-    picked.clear();
-    patch(actions);
     reasons.redraw();
+    narrow();
+  }
+  function narrow() {
+    picked.clear();
+    patch(actions); // they were for the list that is going
     list.refresh();
   }
   function done() {
@@ -92,5 +99,5 @@ export function deadLettersTab(life, entity) {
 
   return div("triage",
     div("stack", h("section", { class: "card reasons", "aria-label": "Reasons" }, reasons.element), forwards),
-    div("card", div("toolbar", searchForm(list.refresh), actions), note, list.element));
+    div("card", div("toolbar", searchForm(narrow), actions), note, list.element));
 }

@@ -4,7 +4,7 @@ import { div, h, patch, span } from "../lib/dom.js";
 import { capital, number } from "../lib/format.js";
 import { record } from "../lib/history.js";
 import { poll } from "../lib/poll.js";
-import { entityHref, href, param, splitPath } from "../lib/route.js";
+import { asLastSeen, entityHref, href, param, splitPath } from "../lib/route.js";
 import { sendMessage } from "../forms/message.js";
 import { tiles } from "../ui/charts.js";
 import { failure, loading, missing } from "../ui/live.js";
@@ -43,9 +43,10 @@ function tabsOf({ kind, path, counts, requiresSession }, showSum) {
 /** @param {Wire.Entity} entity */
 function heading(entity) {
   const { topic, name } = entity.kind === "subscription" ? splitPath(entity.path) : { topic: undefined, name: entity.path };
+  const home = asLastSeen(href(""));
   const target = String(entity.settings.forwardTo ?? "");
   return [
-    crumbs(topic ? [["Entities", href("")], [topic, entityHref(topic)]] : [["Entities", href("")]]),
+    crumbs(topic ? [["Entities", home], [topic, entityHref(topic)]] : [["Entities", home]]),
     div("heading",
       div("title", h("h1", {}, name), badge("plain", capital(entity.kind)), entityBadges(entity)),
       button(topic ? "Send to the topic" : "Send a message", () => sendMessage(topic ?? name, entity.requiresSession), { icon: "send", class: "primary" })),
@@ -72,16 +73,17 @@ export function entityView(life) {
 
   /** @param {Wire.Entity} entity */
   function show(entity) {
+    const same = opened && latest.kind === entity.kind && latest.requiresSession === entity.requiresSession;
     recent = latest = entity;
     const tabs = tabsOf(entity, (key, sum) => patch(sums, tiles(key, sum)));
     const tab = tabs.find(({ name }) => name === param("tab")) ?? tabs[0];
     patch(head, heading(entity));
     patch(bar, tabBar(entity.path, tabs, tab));
     if (entity.kind !== "topic") patch(sums, tiles(entity.path, entity));
-    if (opened) return;
+    if (same) return;
+    opened?.abort(); // it was deleted, and another has its name
     opened = new AbortController();
     const content = tab.open(AbortSignal.any([life, opened.signal]), () => latest);
-    // A topic's figures are its subscriptions', which only that tab reads.
     page.replaceChildren(head, bar, ...(tab === tabs[0] ? [sums] : []), content);
   }
 

@@ -3,7 +3,7 @@ import { get, isRefusal } from "../lib/api.js";
 import { div, h, patch, span } from "../lib/dom.js";
 import { bytes, capital, number, tidyDuration } from "../lib/format.js";
 import { poll } from "../lib/poll.js";
-import { deadSuffix, entityHref, href, messageHref, offset, param, transferDeadSuffix } from "../lib/route.js";
+import { asLastSeen, deadSuffix, entityHref, href, messageHref, offset, param, transferDeadSuffix } from "../lib/route.js";
 import { addressing } from "../forms/message.js";
 import { discard, replay } from "../forms/triage.js";
 import { bodyCard, propertyList } from "../ui/body.js";
@@ -15,8 +15,8 @@ import { badge, button, callout, card, crumbs, facts, when } from "../ui/widgets
 /** @type {Record<string, [label: string, tone: string]>} */
 const events = {
   enqueued: ["Sent", "active"],
-  locked: ["Locked", "locked"],
-  renewed: ["Lock renewed", "locked"],
+  locked: ["Locked", "plain"],
+  renewed: ["Lock renewed", "plain"],
   "lock-expired": ["Lock expired", "warn"],
   "holder-vanished": ["Holder disconnected", "warn"],
   abandoned: ["Abandoned", "warn"],
@@ -30,7 +30,7 @@ function placeOf(path) {
   const suffix = [transferDeadSuffix, deadSuffix].find((each) => path.toLowerCase().endsWith(each.toLowerCase())) ?? "";
   const owner = path.slice(0, path.length - suffix.length);
   const replayable = suffix === deadSuffix;
-  return { owner, dead: suffix !== "", replayable, list: entityHref(owner, replayable ? { tab: "dead" } : { tab: "messages", state: suffix ? "transferDead" : undefined }) };
+  return { owner, dead: suffix !== "", replayable, list: asLastSeen(entityHref(owner, replayable ? { tab: "dead" } : { state: suffix ? "transferDead" : undefined })) };
 }
 
 /** @param {Wire.Event[]} timeline */
@@ -88,7 +88,7 @@ export function messageView(life) {
   const [path, sequence] = [param("path") ?? "", offset("sequence")];
   const place = placeOf(path);
   document.title = `#${sequence} in ${path} · Peeklock`;
-  const [head, body, fields, side] = [div("stack", loading()), div(""), div("stack"), div("stack")];
+  const [head, delivery, body, fields, story] = [div("stack", loading()), div(""), div(""), div("stack"), div("story")];
   /** @type {Wire.Stored | undefined} */
   let last;
 
@@ -97,16 +97,18 @@ export function messageView(life) {
     last = message;
     patch(head, heading(message, place, false));
     patch(fields, propertyCards(message));
-    patch(side, deliveryCard(message), timelineCard(message.timeline ?? []));
+    patch(delivery, deliveryCard(message));
+    patch(story, timelineCard(message.timeline ?? []));
   }, (error) => {
     const gone = isRefusal(error, 404);
     if (!last) patch(head, gone ? missing("message", error, h("a", { href: place.list }, "Back to the list")) : failure(error));
     else if (gone) patch(head, heading(last, place, true));
+    else if (!isRefusal(error, 0)) patch(head, failure(error));
   });
 
   /** @type {[string, string][]} */
-  const above = [["Entities", href("")], [place.owner, entityHref(place.owner)]];
+  const above = [["Entities", asLastSeen(href(""))], [place.owner, place.dead ? entityHref(place.owner) : place.list]];
   return div("page",
     div("head", crumbs(place.dead ? [...above, ["Dead letters", place.list]] : above), head),
-    div("split", div("stack", body, fields), side));
+    div("split", div("stack", delivery, body, fields), story));
 }

@@ -5,7 +5,7 @@ import { bodyText } from "../ui/body.js";
 import { live } from "../ui/live.js";
 import { table } from "../ui/table.js";
 import { badge, clipped, segments, when } from "../ui/widgets.js";
-import { cursorPager, noMessages, readPage, searchForm, sequenceLink } from "./browse.js";
+import { caption, cursorPager, noMessages, readPage, searchForm, sequenceLink } from "./browse.js";
 
 /** @import { Column } from "../ui/table.js" */
 
@@ -22,7 +22,7 @@ const columns = (path, { requiresSession }) => [
   { title: "State", cell: (m) => badge(path.endsWith(transferDeadSuffix) ? "dead" : m.state) },
   {
     title: "Message", style: "grow",
-    cell: (m) => div("lines", clipped([m.subject, m.messageId].filter(Boolean).join(" · ")), clipped(bodyText(m) || (m.bodyBase64 ? "(binary)" : "(empty)"), "mono muted")),
+    cell: (m) => div("lines", clipped(caption(m)), clipped(bodyText(m) || (m.bodyBase64 ? "(binary)" : "(empty)"), "mono muted")),
   },
   ...(requiresSession ? [{ title: "Session", style: "wide", cell: (/** @type {Wire.Stored} */ m) => clipped(m.sessionId) }] : []),
   { title: "Held", style: "wide", cell: hold },

@@ -11,11 +11,11 @@ import { badge, clipped, emptyState, none, when } from "../ui/widgets.js";
 /** @param {string} path @returns {Column<Wire.Session>[]} */
 const columns = (path) => [
   {
-    title: "Session", style: "grow",
+    title: "Session", style: "steady",
     cell: ({ id }) => h("a", { class: "row-link clip", title: id, href: entityHref(path, { where: `sys.SessionId = '${id.replaceAll("'", "''")}'` }) }, id),
   },
   { title: "State", cell: (s) => (s.lockedUntil ? badge("locked", "Held") : badge("plain", "Free")) },
-  { title: "Holder", style: "roomy", cell: (s) => clipped(s.lockedBy) },
+  { title: "Holder", style: "grow", cell: (s) => clipped(s.lockedBy) },
   { title: "Lock expires", style: "num steady", cell: (s) => when(s.lockedUntil) },
   { title: "Messages", style: "num", cell: (s) => number(s.messages) },
   { title: "Stored state", style: "num wide", cell: (s) => (s.stateSize ? bytes(s.stateSize) : none()) },

@@ -102,6 +102,15 @@ func httpCases(kind manage.Kind, source string) (cases []accessCase) {
 	for _, path := range []string{"-/api/backup", "$namespaceinfo", "$Resources/Queues", "$Resources/Topics", armRoot, armRoot + "/queues", armRoot + "/topics"} {
 		add(auth.Manage, wide, 200, "GET "+path, "")
 	}
+	for _, path := range []string{"info", "config", "clock", "entities", "entity?path=" + ownEntity, "messages?path=" + source, "dead-letters?path=" + source} {
+		add(auth.Manage, wide, 200, "GET -/api/"+path, "")
+	}
+	add(auth.Manage, wide, 201, "POST -/api/messages?path="+ownEntity, `{"messages":[{"body":"`+secretMark+`"}]}`)
+	add(auth.Manage, wide, 200, "POST -/api/messages/receive?path="+source, "")
+	add(auth.Manage, wide, 200, "POST -/api/dead-letters/replay?path="+source, `{"all":true}`)
+	add(auth.Manage, wide, 200, "POST -/api/purge?path="+source, "")
+	add(auth.Manage, wide, 200, "PATCH -/api/entity?path="+ownEntity, "{}")
+	add(auth.Manage, wide, 403, "POST -/api/reset", "")
 	if kind == manage.Topic {
 		title = "Topic"
 		for _, item := range [][2]string{{ownEntity + "/Subscriptions", entry("Subscription", "")}, {source + "/Rules", entry("Rule", "")},

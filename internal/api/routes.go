@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"io"
 	"net"
@@ -158,7 +159,10 @@ func (a *api) serveRoute(route route, w http.ResponseWriter, r *http.Request, gr
 	if route.status == http.StatusNoContent {
 		answer = nil
 	}
-	if err = wire.Reply(w, route.status, answer); c.undo != nil && cmp.Or(err, http.NewResponseController(w).Flush()) != nil {
+	if err = wire.Reply(w, route.status, answer); c.undo == nil {
+		return
+	}
+	if err = cmp.Or(err, http.NewResponseController(w).Flush()); err != nil && !errors.Is(err, http.ErrNotSupported) {
 		c.undo()
 	}
 }

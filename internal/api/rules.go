@@ -2,6 +2,7 @@ package api
 
 import (
 	"cmp"
+	"encoding/json"
 
 	"github.com/peeklock/peeklock/actors"
 	"github.com/peeklock/peeklock/broker"
@@ -10,7 +11,10 @@ import (
 	"github.com/peeklock/peeklock/internal/wire"
 )
 
-const maxRules = 2000 // in a list or a trial
+const (
+	maxRules     = 2000 // in a list or a trial
+	maxTrialSize = 16 << 20
+)
 
 func (c *call) subscription() (*actors.Subscription, error) {
 	path := c.required("path")
@@ -84,8 +88,12 @@ func (c *call) tryRules(in wire.Trial) (out wire.TrialResult, err error) {
 	e := envelopes[0]
 	m := filter.Message{Data: e.Data, Size: e.Size, SequenceNumber: 1, EnqueuedTime: c.now(), TimeToLive: e.TimeToLive}
 	out.Verdicts = make([]wire.Verdict, len(rules))
-	for i := 0; i < len(rules) && err == nil; i++ {
+	for i, size := 0, 0; i < len(rules) && err == nil; i++ {
 		out.Verdicts[i], err = verdictOf(rules[i], m)
+		text, _ := json.Marshal(out.Verdicts[i]) // it holds only text
+		if size += len(text); size > maxTrialSize {
+			err = wire.Invalid("the verdicts are over %d bytes: try one rule at a time", maxTrialSize)
+		}
 	}
 	return out, err
 }

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+	"sync"
 	"testing"
 	"time"
 
@@ -51,7 +52,10 @@ func TestAnEditChangesOnlyWhatItNames(t *testing.T) {
 	f.create("queue", "q", "")
 	f.send("q", `{"body":"old","messageId":"m","subject":"old","properties":{"a":1,"b":2,"c":3}}`)
 	f.kill("q", 1, "")
-	f.do(replay+"q", `{"sequenceNumbers":[1],"edit":{"body":"","subject":"new","partitionKey":"p","timeToLive":"90d","properties":{"a":"x"},"removeProperties":["b"]}}`)
+	f.do(replay+"q", `{"sequenceNumbers":[1],"edit":{"body":null,"value":null}}`)
+	f.equal(*f.browse("q")[0].Body, "old")
+	f.kill("q", 1, "")
+	f.do(replay+"q", `{"sequenceNumbers":[2],"edit":{"body":"","subject":"new","partitionKey":"p","timeToLive":"90d","properties":{"a":"x"},"removeProperties":["b"]}}`)
 	m := f.browse("q")[0].Message
 	for _, name := range []string{"PeeklockReplayedAt", "PeeklockReplayedBy", "PeeklockReplayCount"} {
 		delete(m.Properties, name)
@@ -129,6 +133,23 @@ func TestReplayAllEndsThoughTheMessagesDieAgain(t *testing.T) {
 	f.equal([]int{total, calls, f.counts("q").Dead}, []int{n, 2, n})
 }
 
+func TestOperatorsWhoReplayAtOnceMakeNoCopies(t *testing.T) {
+	f := serve(t, Options{})
+	f.create("queue", "q", "")
+	f.send("q", slices.Repeat([]string{"{}"}, 100)...)
+	f.kill("q", 100, "bad")
+	var operators sync.WaitGroup
+	for range 4 {
+		operators.Go(func() {
+			if w := f.call(replay+"q", `{"all":true}`); w.Code != 200 {
+				t.Errorf("%d %s", w.Code, w.Body)
+			}
+		})
+	}
+	operators.Wait()
+	f.equal(f.counts("q"), wire.Counts{Active: 100})
+}
+
 func TestWhatCannotBeReplayedIsNamedAndHoldsUpNothing(t *testing.T) {
 	f := serve(t, Options{})
 	const s = "t/Subscriptions/s"
@@ -157,6 +178,16 @@ func TestWhatCannotBeReplayedIsNamedAndHoldsUpNothing(t *testing.T) {
 	f.do(replay+s, `{"sequenceNumbers":[1],"edit":{"sessionId":"b"}}`)
 	f.do(discard+s, `{"all":true,"filter":{"reason":"bad"}}`)
 	f.equal([]any{f.counts(s), len(f.receive(s + "&session=b"))}, []any{wire.Counts{Active: 2}, 1})
+}
+
+func TestALongQueueIsCountedInParts(t *testing.T) {
+	f := serve(t, Options{})
+	f.create("queue", "q", `"defaultTimeToLive":"1s","deadLetterOnExpiration":true`)
+	must(must(f.api.Namespace.Queue("q")).SendBatch(t.Context(), make([]broker.Message, 50_001)))
+	f.clock.Advance(time.Second)
+	first := ask[wire.Reasons](f, "GET /dead-letters?path=q", "")
+	rest := ask[wire.Reasons](f, fmt.Sprint("GET /dead-letters?path=q&from=", first.Next), "")
+	f.equal([]int{first.Total, first.Groups[0].Count, rest.Groups[0].Count, int(rest.Next)}, []int{50_001, 50_000, 1, 0})
 }
 
 func TestReasonsAreGroupedWithTheirNotes(t *testing.T) {

@@ -14,10 +14,13 @@ import (
 )
 
 const (
-	maxLabel  = 1024 // bytes of a reason or a description in a group
-	maxGroups = 500  // after which a call takes no further look
-	maxCounts = 40   // looks
-	maxTotal  = 50_000
+	maxLabel = 1024 // bytes of a reason or a description in a group
+
+	// After any of these, a count takes no further look.
+	maxCountLooks  = 40
+	maxCounted     = 50_000
+	maxGroups      = 500
+	maxCountedSize = 32 << 20
 )
 
 // label is a reason as it is grouped, filtered and noted. A receiver may give a whole stack trace.
@@ -37,13 +40,14 @@ func (q Queue) Reasons(ctx context.Context, from int64) (wire.Reasons, error) {
 		out.Notes = append(out.Notes, noteOf(note))
 	}
 	places := map[string]int{}
-	for look, seen := 0, 0; look == 0 || out.Next != 0 && look < maxCounts && seen < maxTotal && len(places) < maxGroups; look++ {
+	for look, seen, size := 0, 0, 0; look < maxCountLooks && seen < maxCounted && len(places) < maxGroups && size < maxCountedSize; look++ {
 		reply, err := q.browse(ctx, insight.Query{From: out.Next, Limit: math.MaxInt, NoBodies: true})
 		if err != nil {
 			return wire.Reasons{}, err
 		}
 		for i := range reply.Deliveries {
 			reason, description := q.explanation(&reply.Deliveries[i])
+			size += len(reason) + len(description)
 			reason, at := label(reason), shown(reply.Deliveries[i].EnqueuedTime)
 			if _, known := places[reason]; !known {
 				places[reason] = len(out.Groups)
@@ -56,7 +60,9 @@ func (q Queue) Reasons(ctx context.Context, from int64) (wire.Reasons, error) {
 				g.Newest = at
 			}
 		}
-		out.Next, seen = int64(reply.Findings.Next), seen+len(reply.Deliveries)
+		if out.Next, seen = int64(reply.Findings.Next), seen+len(reply.Deliveries); out.Next == 0 {
+			break
+		}
 	}
 	slices.SortFunc(out.Groups, func(a, b wire.Group) int { return cmp.Or(b.Count-a.Count, cmp.Compare(a.Reason, b.Reason)) })
 	return out, nil

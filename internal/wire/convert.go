@@ -16,13 +16,13 @@ func (m *Message) Parse() (out broker.Message, err error) {
 		PartitionKey: m.PartitionKey, ScheduledEnqueueTime: m.ScheduledAt,
 	}
 	switch {
-	case m.Body != nil && m.BodyBase64 != nil, m.Value != nil && (m.Body != nil || m.BodyBase64 != nil):
+	case m.Body != nil && m.BodyBase64 != nil, m.hasValue() && (m.Body != nil || m.BodyBase64 != nil):
 		return out, Invalid("a message has one body: give body, bodyBase64 or value")
 	case strings.ContainsFunc(m.ContentType, func(r rune) bool { return r < ' ' || r > '~' }):
 		return out, Invalid("contentType: it must be printable ASCII")
 	case m.Body != nil:
 		out.Body = []byte(*m.Body)
-	case m.Value != nil:
+	case m.hasValue():
 		if out.Value, err = ParseValue(m.Value); err != nil {
 			return out, Invalid("value: %v", err)
 		}
@@ -39,7 +39,10 @@ func (m *Message) Parse() (out broker.Message, err error) {
 }
 
 // HasBody reports whether any of the three bodies is given.
-func (m *Message) HasBody() bool { return m.Body != nil || m.BodyBase64 != nil || m.Value != nil }
+func (m *Message) HasBody() bool { return m.Body != nil || m.BodyBase64 != nil || m.hasValue() }
+
+// hasValue takes null as absent, as for any other field.
+func (m *Message) hasValue() bool { return m.Value != nil && string(m.Value) != "null" }
 
 // Parse gives the rule as the broker takes it. Its error is a [Refusal].
 func (r *Rule) Parse() (out broker.Rule, err error) {

@@ -66,7 +66,7 @@ func (c *call) create(in wire.NewEntity) (wire.Entity, error) {
 	}
 	e, err := c.Manager.Create(c.ctx, kind, in.Path, spec, rules...)
 	if err == nil {
-		c.record("entity created", "path", e.Path())
+		c.record("an operator created an entity", "entity", e.Path())
 	}
 	return c.describe(e, err)
 }
@@ -78,7 +78,7 @@ func (c *call) update(in wire.Settings) (wire.Entity, error) {
 	}
 	e, err = c.Manager.Edit(c.ctx, e, func(present manage.Entity) (manage.Spec, error) { return patched(e.Kind, present.Spec, in) })
 	if err == nil {
-		c.record("entity changed", "path", e.Path())
+		c.record("an operator changed an entity", "entity", e.Path())
 	}
 	return c.describe(e, err)
 }
@@ -89,7 +89,7 @@ func (c *call) delete() (none, error) {
 		return none{}, err
 	}
 	if err = c.Manager.Delete(c.ctx, e); err == nil {
-		c.record("entity deleted", "path", e.Path())
+		c.record("an operator deleted an entity", "entity", e.Path())
 	}
 	return none{}, err
 }
@@ -101,7 +101,7 @@ func (c *call) purge() (wire.Deleted, error) {
 	}
 	n, err := c.plumbing.Purge(c.ctx, q.Queue)
 	if err == nil {
-		c.record("purged", "path", q.Name(), "messages", n)
+		c.record("an operator purged messages", "entity", q.Name(), "messages", n)
 	}
 	return wire.Deleted{Messages: n}, err
 }

@@ -107,7 +107,7 @@ func TestSettingsComeBackAsGiven(t *testing.T) {
 	}
 	f.do("DELETE /entity?path=t/Subscriptions/s", "")
 	f.refused(404, "not found", "GET /entity?path=t/Subscriptions/s", "")
-	f.mentions(f.log.String(), `msg="entity deleted" path=t/Subscriptions/s by="manager from 192.0.2.1"`)
+	f.mentions(f.log.String(), `msg="an operator deleted an entity" entity=t/Subscriptions/s by="manager from 192.0.2.1"`)
 }
 
 func TestBadRequestsAreToldTheCause(t *testing.T) {
@@ -153,6 +153,9 @@ func TestBadRequestsAreToldTheCause(t *testing.T) {
 		{413, "values", send, `{"messages":[` + strings.Repeat("{},", 300_000) + `{}]}`},
 		{400, "message 2 of 2: a message has one body", send, `{"messages":[{},{"body":"","value":1}]}`},
 		{400, `properties: "n"`, send, `{"messages":[{"properties":{"n":{"type":"byte","value":"300"}}}]}`},
+		{400, "messages.subject: this must be a string", send, `{"messages":[{"subject":5}]}`},
+		{400, "Filter, at character 3", "POST /rules/try", `{"rule":{"filter":{"expression":"a ="}}}`},
+		{400, "sequence", "GET /message?path=q&sequence=", ""},
 		{400, "is no time", send, `{"messages":[{"scheduledAt":"noon"}]}`},
 		{413, "MaxMessageSizeInKilobytes", send, `{"messages":[{},{"body":"` + strings.Repeat("a", 1024) + `"}]}`},
 		{409, "disabled", "POST /messages?path=off", `{"messages":[{}]}`},

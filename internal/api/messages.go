@@ -105,13 +105,13 @@ func (c *call) removeNote() (none, error) {
 }
 
 func (c *call) replay(in wire.Triage) (wire.Triaged, error) {
-	return c.triage(in, "dead letters replayed", func(ctx context.Context, q triage.Queue, who string) (wire.Triaged, error) {
+	return c.triage(in, "an operator replayed dead letters", func(ctx context.Context, q triage.Queue, who string) (wire.Triaged, error) {
 		return q.Replay(ctx, in, who)
 	})
 }
 
 func (c *call) discard(in wire.Triage) (wire.Triaged, error) {
-	return c.triage(in, "dead letters discarded", func(ctx context.Context, q triage.Queue, _ string) (wire.Triaged, error) { return q.Discard(ctx, in) })
+	return c.triage(in, "an operator discarded dead letters", func(ctx context.Context, q triage.Queue, _ string) (wire.Triaged, error) { return q.Discard(ctx, in) })
 }
 
 func (c *call) triage(in wire.Triage, what string, do func(context.Context, triage.Queue, string) (wire.Triaged, error)) (wire.Triaged, error) {
@@ -123,7 +123,7 @@ func (c *call) triage(in wire.Triage, what string, do func(context.Context, tria
 	// The log must have it even if the caller leaves.
 	out, err := do(context.WithoutCancel(c.ctx), q, who)
 	if numbers := out.SequenceNumbers; err == nil && !in.DryRun && len(numbers) > 0 {
-		c.Logger.Info(what, "path", q.Entity.Path(), "messages", len(numbers), "first", numbers[0], "last", numbers[len(numbers)-1], "edited", in.Edit != nil, "by", who)
+		c.Logger.Info(what, "entity", q.Entity.Path(), "messages", len(numbers), "first", numbers[0], "last", numbers[len(numbers)-1], "edited", in.Edit != nil, "by", who)
 	}
 	return out, err
 }

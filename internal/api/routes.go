@@ -185,7 +185,7 @@ func (c *call) required(name string) string {
 }
 
 func (c *call) number(name string, fallback, least, most int64) int64 {
-	if c.query.Get(name) == "" {
+	if c.query.Get(name) == "" && fallback >= least {
 		return fallback
 	}
 	n, err := strconv.ParseInt(c.query.Get(name), 10, 64)

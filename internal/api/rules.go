@@ -3,6 +3,7 @@ package api
 import (
 	"cmp"
 	"encoding/json"
+	"strings"
 
 	"github.com/peeklock/peeklock/actors"
 	"github.com/peeklock/peeklock/broker"
@@ -39,11 +40,11 @@ func (c *call) rules() (wire.RuleList, error) {
 }
 
 func (c *call) addRule(in wire.Rule) (wire.Rule, error) {
-	return c.putRule(in, "rule added", func(s *actors.Subscription, rule broker.Rule) error { return s.AddRule(c.ctx, rule) })
+	return c.putRule(in, "an operator added a rule", func(s *actors.Subscription, rule broker.Rule) error { return s.AddRule(c.ctx, rule) })
 }
 
 func (c *call) replaceRule(in wire.Rule) (wire.Rule, error) {
-	return c.putRule(in, "rule changed", func(s *actors.Subscription, rule broker.Rule) error {
+	return c.putRule(in, "an operator changed a rule", func(s *actors.Subscription, rule broker.Rule) error {
 		return c.Manager.ReplaceRule(c.ctx, s.Name(), rule)
 	})
 }
@@ -55,7 +56,7 @@ func (c *call) putRule(in wire.Rule, what string, put func(*actors.Subscription,
 		return in, err
 	}
 	if err = put(s, rule); err == nil {
-		c.record(what, "path", s.Name(), "rule", rule.Name)
+		c.record(what, "entity", s.Name(), "rule", rule.Name)
 	}
 	return in, err
 }
@@ -67,7 +68,7 @@ func (c *call) removeRule() (none, error) {
 		return none{}, err
 	}
 	if err = s.RemoveRule(c.ctx, name); err == nil {
-		c.record("rule removed", "path", s.Name(), "rule", name)
+		c.record("an operator removed a rule", "entity", s.Name(), "rule", name)
 	}
 	return none{}, err
 }
@@ -117,7 +118,11 @@ func verdictOf(r broker.Rule, m filter.Message) (wire.Verdict, error) {
 		Name: r.Name, SQL: (*filter.SQL)(r.Filter), Correlation: (*filter.Correlation)(r.Correlation), Action: (*filter.SQL)(r.Action),
 	}, m)
 	if err != nil {
-		return wire.Verdict{}, wire.Invalid("%v", err)
+		why, isFilter := strings.CutPrefix(err.Error(), "SQL") // as package filter names that field
+		if isFilter {
+			why = "Filter" + why
+		}
+		return wire.Verdict{}, wire.Invalid("%s", why)
 	}
 	v := wire.Verdict{Rule: r.Name, Matches: e.Matches, Steps: []wire.Step{}}
 	for _, step := range e.Steps {

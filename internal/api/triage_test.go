@@ -3,6 +3,7 @@ package api
 import (
 	"bytes"
 	"fmt"
+	"net/http/httptest"
 	"slices"
 	"strings"
 	"sync"
@@ -10,6 +11,8 @@ import (
 	"time"
 
 	"github.com/peeklock/peeklock/broker"
+	"github.com/peeklock/peeklock/internal/auth"
+	"github.com/peeklock/peeklock/internal/auth/oidctest"
 	"github.com/peeklock/peeklock/internal/storage"
 	"github.com/peeklock/peeklock/internal/wire"
 )
@@ -44,7 +47,24 @@ func TestAReplayReturnsToTheOneSubscriptionThatFailed(t *testing.T) {
 			`"RuleName":"r","n":{"type":"short","value":"7"},"tried":true}}`, round))
 		f.equal([]any{m.DeliveryCount, m.DeadLetterReason, f.counts(failing), f.counts(healthy)}, []any{0, "", wire.Counts{Active: 1}, wire.Counts{Active: 1}})
 	}
-	f.mentions(f.log.String(), `msg="dead letters replayed" path=t/Subscriptions/a messages=1 first=1 last=1 edited=false by="ann (manager from 192.0.2.1)"`)
+	f.mentions(f.log.String(), `msg="an operator replayed dead letters" entity=t/Subscriptions/a messages=1 first=1 last=1 edited=false by="ann (manager from 192.0.2.1)"`)
+}
+
+func TestWhoIsATokensSubjectOrNobody(t *testing.T) {
+	issuer := oidctest.Start()
+	defer issuer.Close()
+	f := serve(t, Options{Dev: true})
+	f.api.Keys = auth.New(auth.Options{Issuer: must(auth.NewIssuer(auth.IssuerConfig{URL: issuer.URL}))})
+	f.create("queue", "q", "")
+	for header, want := range map[string]string{
+		"Bearer " + issuer.Sign(map[string]any{"sub": "robot", "roles": []string{"Manage"}}): "robot from 192.0.2.1",
+		auth.Sign(auth.Key{Name: "forged", Secret: "x"}, "", f.clock.Now()):                  "anonymous from 192.0.2.1",
+	} {
+		r, w := request(t.Context(), "PUT /dead-letters/note?path=q", "{}"), httptest.NewRecorder()
+		r.Header.Set("Authorization", header)
+		f.api.ServeHTTP(w, r)
+		f.mentions(w.Body.String(), want)
+	}
 }
 
 func TestAnEditChangesOnlyWhatItNames(t *testing.T) {

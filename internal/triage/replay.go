@@ -114,7 +114,7 @@ func check(t wire.Triage) error {
 }
 
 func (q Queue) choose(ctx context.Context, t wire.Triage, out *wire.Triaged) ([]item, error) {
-	isLocked := func(m item) bool { return m.Detail.State == insight.Locked }
+	isLocked := func(m item) bool { return m.State == insight.Locked }
 	if !t.All {
 		found, err := q.get(ctx, slices.Compact(slices.Sorted(slices.Values(t.SequenceNumbers))))
 		if i := slices.IndexFunc(found, isLocked); i >= 0 {

@@ -1,6 +1,7 @@
 package triage
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"math"
@@ -49,42 +50,32 @@ func (q Queue) search(ctx context.Context, s *Search) (found []item, err error) 
 	if err != nil {
 		return nil, err
 	}
-	size := 0
-	for look, skim := 0, p.skims(); look < maxLooks; look++ {
+	size, skim := 0, p.skims()
+	for look := 0; look < maxLooks && len(found) < s.Limit && size < maxFound; look++ {
 		query := insight.Query{From: s.From, States: s.States, NoBodies: skim, Limit: s.Limit - len(found)}
-		if skim || s.Filter != (wire.Filter{}) {
+		if s.Filter != (wire.Filter{}) {
 			query.Limit = math.MaxInt
 		}
 		reply, err := q.browse(ctx, query)
 		if err != nil {
 			return nil, err
 		}
-		if s.From = int64(reply.Findings.Next); s.Through == 0 {
-			s.Through = int64(reply.Findings.Last)
-		}
-		skim = p.skims()
+		s.From, s.Through, skim = int64(reply.Findings.Next), cmp.Or(s.Through, int64(reply.Findings.Last)), p.skims()
 		for i := range reply.Deliveries {
 			d := &reply.Deliveries[i]
-			if number := int64(d.SequenceNumber); number > s.Through {
-				s.From = 0
-			} else if len(found) == s.Limit {
-				s.From = number
-			} else if !p.likesOutline(d) {
-				continue
-			} else if query.NoBodies {
-				s.From, skim = number, false // read on from here, with bodies
-			} else {
-				if p.likesContent(d) {
-					found, size = append(found, item{d, reply.Findings.Details[i]}), size+d.Size
-				}
+			if !p.likesOutline(d) {
 				continue
 			}
-			break
+			if number := int64(d.SequenceNumber); query.NoBodies || number > s.Through || len(found) == s.Limit {
+				s.From, skim = number, false // whoever goes on reads this one whole
+				break
+			}
+			if p.likesContent(d) {
+				found, size = append(found, item{d, reply.Findings.Details[i]}), size+d.Size
+			}
 		}
-		if s.From > s.Through {
+		if s.From == 0 || s.From > s.Through {
 			s.From = 0
-		}
-		if s.From == 0 || len(found) == s.Limit || size >= maxFound {
 			break
 		}
 	}

@@ -91,7 +91,7 @@ func (q Queue) show(m item, bodyLimit int) wire.Stored {
 		EnqueuedAt: shown(m.EnqueuedTime), ExpiresAt: shown(m.ExpiresAt), DelayedUntil: shown(m.Due), LockedUntil: shown(m.Until),
 	}
 	for name, state := range States {
-		if state == m.Detail.State {
+		if state == m.State {
 			s.State = name
 		}
 	}

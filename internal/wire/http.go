@@ -11,6 +11,7 @@ import (
 	"net/http"
 	"net/url"
 	"reflect"
+	"regexp"
 	"slices"
 	"strings"
 	"time"
@@ -154,7 +155,7 @@ func Decode(text []byte, into any) error {
 	decoder.DisallowUnknownFields()
 	err := decoder.Decode(into)
 	if wrong, ok := errors.AsType[*json.UnmarshalTypeError](err); ok {
-		return Invalid("%.200s: this must be %s, and is a JSON %.40s", wrong.Field, expected(wrong.Type), wrong.Value)
+		return Invalid("%.200s: this must be %s, and is a JSON %.40s", embedded.ReplaceAllString(wrong.Field, ""), expected(wrong.Type), wrong.Value)
 	} else if wrong, ok := errors.AsType[*time.ParseError](err); ok {
 		return Invalid("%.60q is no time: write it as 2030-01-31T12:00:00Z", wrong.Value)
 	} else if err != nil {
@@ -165,6 +166,9 @@ func Decode(text []byte, into any) error {
 	}
 	return nil
 }
+
+// embedded finds the Go names that encoding/json puts in the path of a field.
+var embedded = regexp.MustCompile(`\b[A-Z]\w*\.`)
 
 // maxValues bounds memory: three bytes of JSON can decode to a whole message.
 const maxValues = 500_000

@@ -2,9 +2,11 @@ package server
 
 import (
 	"net"
+	"os"
 	"strconv"
 	"strings"
 
+	"github.com/peeklock/peeklock/internal/certs"
 	"github.com/peeklock/peeklock/internal/connstr"
 )
 
@@ -17,12 +19,12 @@ func (s *Server) ConnectionString() string { return s.connection(s.needsTLS()).S
 func (s *Server) TLSConnectionString() string { return s.connection(true).String() }
 
 // PrintableConnectionStrings returns [Server.ConnectionString], and then
-// [Server.TLSConnectionString] if that is another and other machines need it. Both
+// one with TLS for other machines, if they cannot use the first. Both
 // have a placeholder for a root key that the operator chose, and so need not be told.
 func (s *Server) PrintableConnectionStrings() (all []string) {
 	connections := []connstr.Connection{s.connection(s.needsTLS())}
 	if s.refusesPlainText() && !s.needsTLS() {
-		connections = append(connections, s.connection(true))
+		connections = append(connections, s.remoteConnection())
 	}
 	for _, c := range connections {
 		if s.access.rootIsChosen && !isWellKnown(s.access.root) {
@@ -43,7 +45,25 @@ func (s *Server) needsTLS() bool {
 }
 
 func (s *Server) connection(secure bool) connstr.Connection {
-	addr := s.sockets[0].Addr().(*net.TCPAddr)
+	return s.connectionTo(s.sockets[0].Addr().(*net.TCPAddr), secure, "localhost")
+}
+
+// remoteConnection leads to the first listener that another machine can reach.
+func (s *Server) remoteConnection() connstr.Connection {
+	machine, _ := os.Hostname() // without one, only --host can give a name
+	if certs.CheckHost(machine) != nil {
+		machine = "localhost"
+	}
+	for _, socket := range s.sockets {
+		if addr := socket.Addr().(*net.TCPAddr); !addr.IP.IsLoopback() {
+			return s.connectionTo(addr, true, machine)
+		}
+	}
+	return s.connection(true)
+}
+
+// connectionTo calls the server fallback where addr is no use as a name.
+func (s *Server) connectionTo(addr *net.TCPAddr, secure bool, fallback string) connstr.Connection {
 	host := addr.IP.String()
 	switch {
 	case secure && s.identity.certName != "":
@@ -51,7 +71,7 @@ func (s *Server) connection(secure bool) connstr.Connection {
 	case len(s.config.Hosts) > 0 && !addr.IP.IsLoopback():
 		host = strings.Trim(s.config.Hosts[0], "[]")
 	case addr.IP.IsUnspecified(), secure && host == "127.0.0.1": // Node takes no address as a TLS name
-		host = "localhost"
+		host = fallback
 	}
 	return connstr.Connection{Host: net.JoinHostPort(host, strconv.Itoa(addr.Port)), KeyName: s.access.root.Name, Key: s.access.root.Secret, TLS: secure}
 }

@@ -152,6 +152,27 @@ func TestTheConnectionStringWorksForThoseWhoCanReachTheServer(t *testing.T) {
 	}
 }
 
+func TestTheStringForOtherMachinesDoesNotNameTheirOwnLoopback(t *testing.T) {
+	machine := must(os.Hostname())
+	for _, tc := range []struct {
+		ips, hosts []string
+		want       string
+	}{
+		{[]string{"::"}, nil, machine},
+		{[]string{"127.0.0.1", "::"}, nil, machine},
+		{[]string{"127.0.0.1", "::"}, []string{"bus"}, "bus"},
+		{[]string{"127.0.0.1", "192.0.2.1"}, nil, "192.0.2.1"},
+	} {
+		s := &Server{config: Config{Hosts: tc.hosts}, identity: &identity{}, access: &access{root: auth.Key{Name: "n", Secret: "s"}}}
+		for _, ip := range tc.ips {
+			s.sockets = append(s.sockets, bound{ip: ip})
+		}
+		if all := s.PrintableConnectionStrings(); len(all) != 2 || must(connstr.Parse(all[1])).Host != tc.want+":1" {
+			t.Errorf("%+v: printed %q", tc, all)
+		}
+	}
+}
+
 func TestDeclaredKeysAndTheRootKey(t *testing.T) {
 	settle := func(key auth.Key, allowWellKnown bool) (*access, error) {
 		a := must(newAccess(Config{}, []auth.Key{key}, auth.IssuerConfig{}))

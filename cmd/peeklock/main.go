@@ -4,8 +4,10 @@ package main
 import (
 	"context"
 	"fmt"
+	"log/slog"
 	"os"
 	"os/signal"
+	"regexp"
 	"strings"
 	"syscall"
 	"time"
@@ -64,10 +66,29 @@ func addGroup(root *cobra.Command, title string, commands ...*cobra.Command) {
 // overrides the other's variable too.
 var rivals = map[string]string{"data": "memory", "memory": "data"}
 
+func variableOf(f *pflag.Flag) string {
+	return "PEEKLOCK_" + strings.ToUpper(strings.ReplaceAll(f.Name, "-", "_"))
+}
+
+// othersVariables are the clients', and those that Kubernetes sets for a service named peeklock.
+var othersVariables = regexp.MustCompile(`^PEEKLOCK_(CONNECTION_STRING$|(.*_)?(PORT(_\d|$)|SERVICE_))`)
+
+// warnOfUnknownVariables catches a misspelt variable, which would otherwise mean the default.
+func warnOfUnknownVariables(flags *pflag.FlagSet, log *slog.Logger) {
+	known := map[string]bool{}
+	flags.VisitAll(func(f *pflag.Flag) { known[variableOf(f)] = true })
+	for _, entry := range os.Environ() {
+		name, _, _ := strings.Cut(entry, "=")
+		if strings.HasPrefix(name, "PEEKLOCK_") && !known[name] && !othersVariables.MatchString(name) {
+			log.Warn("a variable is ignored, since it names no flag: see peeklock serve --help", "variable", name)
+		}
+	}
+}
+
 // readEnvironment fills in the flags that the command line left out.
 func readEnvironment(flags *pflag.FlagSet) (err error) {
 	flags.VisitAll(func(f *pflag.Flag) {
-		variable := "PEEKLOCK_" + strings.ToUpper(strings.ReplaceAll(f.Name, "-", "_"))
+		variable := variableOf(f)
 		value := os.Getenv(variable)
 		if value == "" || f.Changed || flags.Changed(rivals[f.Name]) || err != nil {
 			return

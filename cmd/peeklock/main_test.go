@@ -5,6 +5,7 @@ import (
 	"bytes"
 	"context"
 	"io"
+	"log/slog"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -138,6 +139,21 @@ func TestBackupOverTLS(t *testing.T) {
 	}
 }
 
+func TestAMisspeltVariableIsReported(t *testing.T) {
+	for name, want := range map[string]bool{
+		"PEEKLOCK_QUEUES": true, "PEEKLOCK_ROOTKEY": true,
+		"PEEKLOCK_ROOT_KEY": false, "PEEKLOCK_CONNECTION_STRING": false,
+		"PEEKLOCK_SERVICE_HOST": false, "PEEKLOCK_PORT_5672_TCP": false,
+	} {
+		t.Setenv(name, "hush")
+		var log strings.Builder
+		warnOfUnknownVariables(newServe().Flags(), slog.New(slog.NewTextHandler(&log, nil)))
+		if got := log.String(); strings.Contains(got, "="+name+"\n") != want || strings.Contains(got, "hush") {
+			t.Errorf("%s: logged %q", name, got)
+		}
+	}
+}
+
 func TestMistakesNameTheirFix(t *testing.T) {
 	t.Chdir(t.TempDir())
 	wantRefusal(t, "serve --help", "serve", "--topic", "t")
@@ -145,6 +161,8 @@ func TestMistakesNameTheirFix(t *testing.T) {
 	wantRefusal(t, "--data is empty", "serve", "--data", "")
 	wantRefusal(t, "--queue is empty", "serve", "--queue", "")
 	wantRefusal(t, "--queue orders", "serve", "orders")
+	wantRefusal(t, "--config Config.json", "serve", "Config.json")
+	wantRefusal(t, "--dev=false", "serve", "--dev", "false")
 	wantRefusal(t, "65535", "serve", "--listen", "127.0.0.1:99999")
 	wantRefusal(t, "name one file", "backup")
 	wantRefusal(t, "missing.backup", "restore", "missing.backup")

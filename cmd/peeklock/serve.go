@@ -35,7 +35,7 @@ func newServe() *cobra.Command {
 		Example: "  peeklock serve --queue orders --session-queue carts\n  peeklock serve --memory --listen 127.0.0.1:0 --queue orders",
 		Args: func(cmd *cobra.Command, args []string) error {
 			if len(args) > 0 {
-				return fmt.Errorf("%s takes only flags: for a queue, write --queue %s", cmd.Name(), args[0])
+				return fmt.Errorf("%s takes only flags: %s", cmd.Name(), flagFor(args[0]))
 			}
 			return nil
 		},
@@ -53,6 +53,7 @@ func newServe() *cobra.Command {
 			if err := observe.apply(&config, cmd.ErrOrStderr()); err != nil {
 				return err
 			}
+			warnOfUnknownVariables(cmd.Flags(), config.Logger)
 			return serve(cmd.Context(), config, cmd.OutOrStdout(), cmd.Annotations[readyLine])
 		},
 	}
@@ -62,6 +63,17 @@ func newServe() *cobra.Command {
 	addServerFlags(flags, &config)
 	observe.add(flags)
 	return cmd
+}
+
+// flagFor guesses what an argument without a flag was meant to say.
+func flagFor(arg string) string {
+	switch lower := strings.ToLower(arg); {
+	case strings.HasSuffix(lower, ".json"):
+		return "for a config file, write --config " + arg
+	case lower == "true" || lower == "false":
+		return "join a switch to its value, as in --dev=" + lower
+	}
+	return "for a queue, write --queue " + arg
 }
 
 func addServerFlags(flags *pflag.FlagSet, config *server.Config) {
@@ -152,10 +164,11 @@ func announce(out io.Writer, srv *server.Server, config server.Config) {
 	line("Data", data)
 	line("Queues", cmp.Or(firstFew(queues), "none; add one with --queue NAME"))
 	line("Topics", firstFew(topics))
-	if to, err := connstr.Parse(srv.ConnectionString()); err == nil && to.TLS && config.TLSCertFile == "" {
+	connections := srv.PrintableConnectionStrings()
+	if to, err := connstr.Parse(connections[len(connections)-1]); err == nil && to.TLS && config.TLSCertFile == "" {
 		line("TLS", "clients must trust http://"+to.Host+"/-/ca.pem")
 	}
-	fmt.Fprintf(out, "Peeklock is ready.\n%s\nConnection string:\n%s\n", &text, strings.Join(srv.PrintableConnectionStrings(), "\n\nFrom other machines, over TLS:\n"))
+	fmt.Fprintf(out, "Peeklock is ready.\n%s\nConnection string:\n%s\n", &text, strings.Join(connections, "\n\nFrom other machines, over TLS:\n"))
 }
 
 func firstFew(names []string) string {

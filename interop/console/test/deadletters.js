@@ -97,11 +97,17 @@ scenario("a long replay shows its progress, and stops when cancelled", async (pa
   const { counts } = await server.entity("flood");
   assert.deepEqual([counts.active, counts.dead], [2000, 1500]);
 
-  // What dies while the question is open was not a part of it.
+  // A later message that dies while the question is open was not a part of it.
   await press(page, "Discard all");
   await see(dialog(page), "1,500 dead letters");
   await server.settle("flood", 1, "dead-letter", "Late");
   await confirm(page, "Discard");
   await rows(page, 1);
   await see(page.locator("tbody"), "Late");
+
+  // The API cannot make an undecodable message, so its answer is played here.
+  await page.route("**/dead-letters/replay?*", (route) => route.fulfill({ json: { sequenceNumbers: [], skipped: [{ sequenceNumber: 9, why: "it cannot be decoded" }] } }));
+  await press(page, "Replay all");
+  await press(dialog(page), "Replay");
+  await see(dialog(page), "#9 it cannot be decoded");
 });

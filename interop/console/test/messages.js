@@ -1,5 +1,6 @@
 import assert from "node:assert/strict";
 import { text } from "node:stream/consumers";
+import { setTimeout as sleep } from "node:timers/promises";
 import { times } from "../harness.js";
 import { addProperty, advance, confirm, dialog, press, refresh, rows, scenario, see, server, visit } from "./fixture.js";
 
@@ -58,6 +59,33 @@ scenario("messages are browsed by state, paged and searched, and none is locked"
   await rows(page, 4);
   assert.deepEqual((await server.entity("browse")).counts, counts);
 }, /status of 400/);
+
+scenario("a slow search goes on until it finds the message", async (page) => {
+  await server.create("haystack");
+  await server.send("haystack", times(4500, (i) => ({ messageId: `m${i + 1}` })));
+  await page.route("**/messages?*", (route) => sleep(600).then(() => route.continue()), { times: 1 });
+  await visit(page, "entity?path=haystack&messageId=m4499");
+  await page.getByRole("link", { name: "#4499" }).waitFor();
+  assert.match(page.url(), /from=/);
+});
+
+scenario("a topic shows its scheduled messages, and a queue where it forwards to", async (page) => {
+  await server.create("agenda", {}, "topic");
+  await server.send("agenda", [{ scheduledAt: "2200-01-01T00:00:00Z" }]);
+  await visit(page, "entity?path=agenda&tab=messages");
+  await page.locator("td .row-link").click();
+  await see(page.locator(".title"), "Scheduled");
+
+  await server.create("target");
+  await server.create("source", { forwardTo: "target" });
+  await server.send("source", [{}]);
+  await visit(page, "entity?path=source&state=transferDead");
+  await see(page, "Failed transfers");
+  await see(page, "No messages");
+  await page.getByRole("link", { name: "target" }).click();
+  await page.locator("td .row-link").click();
+  await see(page.locator(".timeline"), "Forwarded");
+});
 
 scenario("a sent body is shown as JSON, text and hex, with no number changed", async (page) => {
   const body = '{"id":12345678901234567890123,"price":1.10,"list":[ ],"text":"a\\",{b","id":1e400}';

@@ -71,11 +71,12 @@ function settingsForm(list, values) {
 export function createEntity(topic) {
   const name = input("", { required: true, autofocus: true });
   const kind = select(topic ? { subscription: "Subscription" } : { queue: "Queue", topic: "Topic" }, undefined, { onchange: drawSettings });
+  const hint = h("small", {}, `${durationHint} Sessions and duplicate detection cannot be changed later.`);
   const area = div("stack");
   let form = settingsForm([], {});
   function drawSettings() {
     form = settingsForm(settings.filter(({ type, not }) => type !== "status" && !not?.some((each) => each === kind.value)), {});
-    area.replaceChildren(form.grid((s) => s.common), h("details", {}, h("summary", {}, "More settings"), form.grid((s) => !s.common)));
+    area.replaceChildren(form.grid((s) => s.common), hint, h("details", {}, h("summary", {}, "More settings"), form.grid((s) => !s.common)));
   }
   drawSettings();
 
@@ -88,7 +89,7 @@ export function createEntity(topic) {
       toast(`Created ${entity.path}`);
       location.assign(entityHref(entity.path));
     },
-  }, div("grid", field("Name", name), field("Kind", kind)), area, h("small", {}, `${durationHint} Sessions and duplicate detection cannot be changed later.`));
+  }, div("grid", field("Name", name), field("Kind", kind)), area);
 }
 
 /** @param {Wire.Entity} entity */

@@ -145,7 +145,8 @@ async function triage(verb, target, done) {
   },
   editor
     ? h("p", {}, subject(target, found), " will go back to ", place, " alone, with a fresh delivery count.")
-    : h("p", {}, subject(target, found), " will be deleted from ", place, ". This cannot be undone."),
+    : h("p", {}, subject(target, found), " will be deleted from ", place, ". ",
+      target.filter && "An earlier message that joins them meanwhile may go too. ", "This cannot be undone."),
   unsafe.map((note) => callout("warn", h("strong", {}, `A note says not to replay “${note.reason}”. `), note.text, note.owner && ` Ask ${note.owner}.`)),
   by.element,
   editor && h("details", {}, h("summary", {}, "Edit before replaying"), editor.element),

@@ -1,7 +1,7 @@
 import { div, span, svg } from "../lib/dom.js";
 import { bytes, number, plural, rate } from "../lib/format.js";
 import { levels, rates } from "../lib/history.js";
-import { age } from "./widgets.js";
+import { age, none } from "./widgets.js";
 
 /** @import { Child } from "../lib/dom.js" */
 
@@ -30,7 +30,10 @@ const tile = (label, value, detail, chart) => div("tile", div("label", label), d
 /** The headline figures of one entity or of many. @param {string} key its history's @param {Wire.Figures} figures */
 export function tiles(key, { counts, totals, oldest, receivers, sizeInBytes }) {
   /** @param {string} label @param {keyof Wire.Totals} total @param {string} detail @param {string} tone */
-  const flow = (label, total, detail, tone) => tile(label, [rate(rates(key, total).at(-1)), span("unit", "/s")], detail, sparkline(rates(key, total), tone));
+  function flow(label, total, detail, tone) {
+    const series = rates(key, total);
+    return tile(label, series.length ? [rate(series.at(-1)), span("unit", "/s")] : none(), detail, sparkline(series, tone));
+  }
   const dead = deadCount(counts);
   return div("tiles",
     tile("Backlog", number(backlog(counts)), `${number(counts.locked)} locked · ${bytes(sizeInBytes)} stored`, sparkline(levels(key, backlog), "active")),

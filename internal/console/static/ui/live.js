@@ -27,13 +27,19 @@ export function live(life, read, draw) {
   /** @type {T | undefined} */
   let last;
   const redraw = () => last !== undefined && patch(element, draw(last));
-  const refresh = poll(life, read, (reading) => {
+  const readNow = poll(life, read, (reading) => {
+    element.ariaBusy = null;
     last = reading;
     redraw();
   }, (error) => {
+    element.ariaBusy = null;
     if (last !== undefined && isRefusal(error, 0)) return; // the page's banner says that this is old
     last = undefined;
     patch(element, failure(error));
   });
+  function refresh() {
+    element.ariaBusy = "true";
+    readNow();
+  }
   return { element, refresh, redraw };
 }

@@ -11,7 +11,7 @@ import { emptyState } from "../ui/widgets.js";
 /** @import { Query } from "../lib/api.js" */
 
 const searchFields = { messageId: "Message id", correlationId: "Correlation id", contractVersion: "Contract version", where: "SQL filter" };
-const searchMilliseconds = 1000;
+const searchMilliseconds = 500;
 
 /** What the URL searches for. @returns {Wire.Filter} */
 export const searchFilter = () => Object.fromEntries(Object.keys(searchFields).flatMap((name) => (param(name) ? [[name, param(name)]] : [])));
@@ -57,7 +57,9 @@ export function cursorPager(refresh) {
   return (/** @type {Wire.Page} */ { messages, next }) => {
     const from = offset("from");
     if (!from) trail = [];
-    if (!from && !next && !messages.length) return null;
+    // A search goes on by itself until it finds something, and the URL keeps its place.
+    if (next && !messages.length) go(next);
+    if (!messages.length && (next || !from)) return null;
     const text = plural(messages.length, "message") + (from ? ` from #${number(from)}` : "");
     return pager(`${text}. Looking locks nothing.`, from > 0 && (() => go(trail.pop())), !!next && (() => (trail.push(from), go(next))), from && !trail.length ? "First" : "Previous");
   };
@@ -65,8 +67,8 @@ export function cursorPager(refresh) {
 
 /** @param {Wire.Page} page @param {string} title @param {string} text for a list that is simply empty */
 export function noMessages({ next }, title, text) {
-  if (next) return emptyState("search", "No match so far", `The search has reached #${number(next)}. Next goes on from there.`);
-  if (offset("from")) return emptyState("inbox", "No more messages", "This is the end of the list.");
+  if (next) return emptyState("search", "Searching…", `Nothing matches before #${number(next)}.`);
+  if (offset("from") && !isSearching()) return emptyState("inbox", "No more messages", "This is the end of the list.");
   return isSearching() ? emptyState("search", "Nothing matches", "Ids must match in full. For a part of one, use a SQL filter with LIKE.") : emptyState("inbox", title, text);
 }
 

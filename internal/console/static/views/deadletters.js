@@ -54,7 +54,7 @@ export function deadLettersTab(life, entity) {
   /** @type {Set<number>} */
   const picked = new Set();
   const counter = reasonCounter(path);
-  const [actions, note, forwards] = [div("actions"), div(""), div("")];
+  const [actions, note, transfers] = [div("actions"), div(""), div("")];
   const paging = cursorPager(() => list.refresh());
 
   /** @param {string} [reason] */
@@ -78,7 +78,7 @@ export function deadLettersTab(life, entity) {
     const reason = param("reason");
     const failed = entity().counts.transferDead;
     patch(note, reason !== undefined && notePanel(path, reason, tally.notes.find((each) => each.reason === reason)));
-    patch(forwards, failed > 0 && callout("warn", h("a", { href: entityHref(path, { state: "transferDead" }) }, `Failed forwards (${number(failed)})`), " are kept apart."));
+    patch(transfers, failed > 0 && callout("warn", h("a", { href: entityHref(path, { state: "transferDead" }) }, `Failed transfers (${number(failed)})`), " are kept apart."));
     return [reasonList(tally, reason, choose), !!tally.next && div("pad",
       button(counter.isCounting() ? "Counting…" : "Count the rest", () => (counter.countAll(), reasons.refresh()), { class: "small" }))];
   });
@@ -98,6 +98,6 @@ export function deadLettersTab(life, entity) {
   });
 
   return div("triage",
-    div("stack", h("section", { class: "card reasons", "aria-label": "Reasons" }, reasons.element), forwards),
+    div("stack", h("section", { class: "card reasons", "aria-label": "Reasons" }, reasons.element), transfers),
     div("card", div("toolbar", searchForm(narrow), actions), note, list.element));
 }

@@ -35,7 +35,7 @@ const columns = (path, { requiresSession }) => [
 function stateChoices(counts) {
   const states = /** @type {const} */ (["active", "locked", "scheduled", "deferred", "delayed", "transferDead"]);
   const shown = states.filter((state, i) => i < 4 || counts[state] > 0 || state === param("state"));
-  return [["", "All"], ...shown.map((state) => /** @type {[string, string, number]} */ ([state, state === "transferDead" ? "Failed forwards" : capital(state), counts[state]]))];
+  return [["", "All"], ...shown.map((state) => /** @type {[string, string, number]} */ ([state, state === "transferDead" ? "Failed transfers" : capital(state), counts[state]]))];
 }
 
 /** @param {AbortSignal} life @param {() => Wire.Entity} entity */

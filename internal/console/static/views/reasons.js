@@ -30,13 +30,15 @@ export function reasonCounter(path) {
     /** @param {AbortSignal} signal */
     async read(signal) {
       const first = await get("/dead-letters", { path }, signal);
+      let budget = inFull ? 1000 : 0;
       if (!kept || !first.next || (kept.total !== first.total && !inFull)) {
+        budget = 300;
         kept = { total: 0, groups: new Map(), notes: [] };
         add(kept, first);
       }
       const tally = Object.assign(kept, { total: first.total, notes: first.notes });
-      const deadline = performance.now() + 1000;
-      while (tally.next && inFull && performance.now() < deadline) {
+      const deadline = performance.now() + budget;
+      while (tally.next && performance.now() < deadline) {
         add(tally, await get("/dead-letters", { path, from: tally.next }, signal));
       }
       return tally;

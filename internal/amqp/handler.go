@@ -65,7 +65,7 @@ type Message struct {
 	Settled bool   // the peer wants no answer; otherwise call [Link.Settle]
 	TxnID   []byte // the transaction that it is part of, or nil
 
-	// Payload belongs to the handler, and has no spare capacity.
+	// Payload is good only during the call, since it may lie in the read buffer.
 	Payload []byte
 
 	// Oversized means that Size is over the link's MaxMessageSize. The payload was

@@ -38,11 +38,10 @@ func (s *session) onTransfer(p *Transfer, payload []byte) error {
 		l.reportLostPart()
 		return err
 	}
-	if !m.Oversized {
-		// Copied here, without the lock, at its exact size.
-		all := make([]byte, len(m.Payload)+len(payload))
-		copy(all[copy(all, m.Payload):], payload)
-		m.Payload = all
+	if m.Payload != nil {
+		m.Payload = append(m.Payload, payload...)
+	} else if !m.Oversized {
+		m.Payload = payload
 	}
 	s.conn.handler.Message(l, m)
 	return nil

@@ -55,7 +55,7 @@ func (j *Journal) Delete(key BlobKey) {
 
 // Get returns a blob that exists and has about the given size.
 func (j *Journal) Get(key BlobKey, size int) Blob {
-	if held, ok := j.blobs.held[key]; ok {
+	if held, ok := j.blobs.get(key); ok {
 		return Blob{data: held.data}
 	}
 	r := &read{key: j.blobKey(key), step: j.blobs.step}
@@ -73,14 +73,20 @@ func (j *Journal) Cached() int { return max(j.blobs.bytes-j.blobs.openBytes-j.bl
 // Shed forgets the blobs that can be read back from the store.
 func (j *Journal) Shed() {
 	c := &j.blobs
-	old := c.held
-	c.held, c.bytes = map[BlobKey]heldBlob{}, 0 // a new map, since a map never shrinks
-	for key, held := range old {
+	c.bytes = 0
+	c.bodies, c.others = unstored(c, c.bodies), unstored(c, c.others)
+}
+
+// unstored makes a new map, since a map never shrinks.
+func unstored[K comparable](c *blobCache, all map[K]heldBlob) map[K]heldBlob {
+	kept := map[K]heldBlob{}
+	for key, held := range all {
 		if held.step >= c.firstUnstored {
-			c.held[key] = held
+			kept[key] = held
 			c.bytes += held.weight()
 		}
 	}
+	return kept
 }
 
 func (j *Journal) blobKey(key BlobKey) []byte {
@@ -93,8 +99,9 @@ func (j *Journal) blobKey(key BlobKey) []byte {
 // blobCache holds every blob from its Put until it is shed, so a queue whose
 // consumers keep up never reads the disk.
 type blobCache struct {
-	held  map[BlobKey]heldBlob
-	bytes int
+	bodies map[int64]heldBlob // apart, because a number is much quicker to look up
+	others map[BlobKey]heldBlob
+	bytes  int
 
 	step, firstUnstored uint64 // steps are counted from zero
 	openBytes, cutBytes int    // put during the open step, and the one being stored
@@ -107,21 +114,39 @@ type heldBlob struct {
 
 func (h heldBlob) weight() int { return len(h.data) + 2*opWeight }
 
+func (c *blobCache) get(key BlobKey) (held heldBlob, ok bool) {
+	if key.kind == kindBody {
+		held, ok = c.bodies[key.number]
+	} else {
+		held, ok = c.others[key]
+	}
+	return held, ok
+}
+
 func (c *blobCache) put(key BlobKey, data []byte) {
-	if c.held == nil {
-		c.held = map[BlobKey]heldBlob{}
+	if c.bodies == nil {
+		c.bodies, c.others = map[int64]heldBlob{}, map[BlobKey]heldBlob{}
 	}
 	c.remove(key)
 	held := heldBlob{data, c.step}
-	c.held[key] = held
+	if key.kind == kindBody {
+		c.bodies[key.number] = held
+	} else {
+		c.others[key] = held
+	}
 	c.bytes += held.weight()
 	c.openBytes += held.weight()
 }
 
 func (c *blobCache) remove(key BlobKey) {
-	if held, ok := c.held[key]; ok {
-		delete(c.held, key)
-		c.bytes -= held.weight()
+	held, ok := c.get(key)
+	if !ok {
+		return
+	}
+	if c.bytes -= held.weight(); key.kind == kindBody {
+		delete(c.bodies, key.number)
+	} else {
+		delete(c.others, key)
 	}
 }
 

@@ -4,12 +4,12 @@
 package payload
 
 import (
+	"bytes"
 	"encoding/binary"
 	"encoding/hex"
 	"fmt"
 	"math"
 	"math/rand/v2"
-	"slices"
 	"time"
 
 	"github.com/peeklock/peeklock/internal/amqp/codec"
@@ -80,11 +80,23 @@ func Parse(data []byte) (Envelope, error) {
 	e.PartitionKey = key.Text()
 	e.MessageID = fieldText(properties[codec.PropMessageID])
 	if properties[codec.PropMessageID] == nil {
-		properties[codec.PropMessageID] = codec.AppendString(nil, NewID())
-		e.Data = slices.Concat(sections.Header, sections.DeliveryAnnotations, sections.MessageAnnotations,
-			properties.Append(nil), sections.ApplicationProperties, sections.Body, sections.Footer)
+		properties[codec.PropMessageID] = appendNewID(make([]byte, 0, 40))
+		e.Data = bytes.Join([][]byte{
+			sections.Header, sections.DeliveryAnnotations, sections.MessageAnnotations,
+			properties.Append(make([]byte, 0, 128)), sections.ApplicationProperties, sections.Body, sections.Footer,
+		}, nil)
 	}
 	return e, nil
+}
+
+// ParseCopy is [Parse] for bytes that stay the caller's. It copies them once.
+func ParseCopy(data []byte) (Envelope, error) {
+	e, err := Parse(data)
+	if len(e.Data) > 0 && &e.Data[0] == &data[0] {
+		e.Data = bytes.Clone(data)
+	}
+	e.Properties.LargestName = bytes.Clone(e.Properties.LargestName)
+	return e, err
 }
 
 // timeToLive reads a header's ttl. The largest stands for any longer life, which
@@ -102,11 +114,16 @@ func timeToLive(ttl uint32, properties *codec.Properties) time.Duration {
 }
 
 // NewID returns a message id in Azure's style: 32 hexadecimal digits.
-func NewID() string {
+func NewID() string { return string(appendNewID(nil)[2:]) }
+
+// appendNewID appends one as an AMQP string: two bytes, and then the digits.
+func appendNewID(dst []byte) []byte {
 	var id [16]byte
+	var digits [32]byte
 	binary.BigEndian.PutUint64(id[:], rand.Uint64())
 	binary.BigEndian.PutUint64(id[8:], rand.Uint64())
-	return hex.EncodeToString(id[:])
+	hex.Encode(digits[:], id[:])
+	return codec.AppendString(dst, string(digits[:]))
 }
 
 // annotation returns a reader at one annotation's value, which is null if it is absent.

@@ -104,7 +104,7 @@ func (f *Fields) appendProperties(b []byte) []byte {
 	for i, text := range texts {
 		switch {
 		case i == codec.PropMessageID && *text == "":
-			b = codec.AppendString(b, NewID())
+			b = appendNewID(b)
 		case i == codec.PropGroupID && f.HasSession:
 			b = codec.AppendString(b, *text)
 		case text == nil || *text == "":

@@ -1,6 +1,7 @@
 package servicebus
 
 import (
+	"bytes"
 	"errors"
 
 	"github.com/peeklock/peeklock/actors"
@@ -90,7 +91,7 @@ func (co *coordinator) obey(m amqp.Message) error {
 	if err := checkSize(m, maxControlMessage); err != nil {
 		return err
 	}
-	sections, err := codec.SplitMessage(m.Payload)
+	sections, err := codec.SplitMessage(bytes.Clone(m.Payload))
 	if err != nil {
 		return errUndecodable("The coordinator's message", err)
 	}

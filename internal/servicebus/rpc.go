@@ -1,6 +1,7 @@
 package servicebus
 
 import (
+	"bytes"
 	"encoding/binary"
 	"slices"
 	"sync"
@@ -91,7 +92,7 @@ func (l *requestLink) open(m amqp.Message) (*request, error) {
 	if err := checkSize(m, l.maxSize); err != nil {
 		return nil, err
 	}
-	sections, err := codec.SplitMessage(m.Payload)
+	sections, err := codec.SplitMessage(bytes.Clone(m.Payload))
 	if err != nil {
 		return nil, errUndecodable("The request", err)
 	}

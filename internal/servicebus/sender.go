@@ -1,7 +1,6 @@
 package servicebus
 
 import (
-	"bytes"
 	"context"
 	"errors"
 	"fmt"
@@ -308,8 +307,7 @@ func (s *sender) openBatch(envelopes []payload.Envelope, batch []byte) ([]payloa
 	before := len(envelopes)
 	envelopes = slices.Grow(envelopes, count)
 	for _, data := range sections.BodySections() {
-		// A copy, or one message that lingers would keep its whole batch in memory.
-		envelope, err := s.conn.envelope(bytes.Clone(data))
+		envelope, err := s.conn.envelope(data)
 		if err != nil {
 			return nil, errUndecodable(fmt.Sprintf("Message %d of the batch", len(envelopes)-before+1), err)
 		}
@@ -325,12 +323,12 @@ func checkBatchCount(n int) error {
 	return nil
 }
 
-// envelope takes ownership of an encoded message.
+// envelope copies an encoded message.
 func (f *Front) envelope(data []byte) (payload.Envelope, error) {
 	if len(data) == 0 {
 		return payload.Envelope{}, errors.New("it has no sections")
 	}
-	e, err := payload.Parse(data)
+	e, err := payload.ParseCopy(data)
 	if !e.ScheduledAt.IsZero() {
 		e.ScheduledAt = f.lead().fromWire(e.ScheduledAt)
 	}

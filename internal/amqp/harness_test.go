@@ -1,6 +1,7 @@
 package amqp_test
 
 import (
+	"bytes"
 	"errors"
 	"net"
 	"reflect"
@@ -46,8 +47,12 @@ func (r *recorder) record(event any) {
 func (r *recorder) Authenticate(_ codec.Symbol, response []byte) bool {
 	return string(response) != "wrong"
 }
-func (r *recorder) Attach(l *amqp.Link)                        { r.record(l) }
-func (r *recorder) Message(_ *amqp.Link, m amqp.Message)       { r.record(m) }
+func (r *recorder) Attach(l *amqp.Link) { r.record(l) }
+func (r *recorder) Message(_ *amqp.Link, m amqp.Message) {
+	m.Payload = bytes.Clone(m.Payload)
+	r.record(m)
+}
+
 func (r *recorder) Credit(_ *amqp.Link, c amqp.Credit)         { r.record(c) }
 func (r *recorder) Settlement(_ *amqp.Link, s amqp.Settlement) { r.record(s) }
 func (r *recorder) Detached(l *amqp.Link, e amqp.Ending)       { r.record(detached{l, e}) }

@@ -1,6 +1,7 @@
 package amqp_test
 
 import (
+	"bytes"
 	"encoding/binary"
 	"net"
 	"sync"
@@ -42,7 +43,7 @@ func (r *relay) Message(l *amqp.Link, m amqp.Message) {
 		state = amqp.State{Kind: amqp.Rejected, Error: amqp.Errorf(amqp.DecodeError, "%v", err)}
 	} else {
 		r.mu.Lock()
-		r.ready = append(r.ready, m.Payload)
+		r.ready = append(r.ready, bytes.Clone(m.Payload))
 		r.mu.Unlock()
 	}
 	if !m.Settled {

@@ -56,11 +56,11 @@ func (a *app) reset() *cobra.Command {
 	}))
 }
 
-var faultKinds = []string{"server-busy", "delay", "lost-lock", "drop-connection", "unconfirmed-send", "lost-completion"}
+var faultKinds = []string{"server-busy", "delay", "lost-lock", "drop-connection", "unconfirmed-send", "unconfirmed-completion", "lost-completion"}
 
 func (a *app) faults() *cobra.Command {
 	var fault wire.Fault
-	add := a.command("add KIND [ENTITY]", "Add a fault: "+strings.Join(faultKinds, ", "),
+	add := a.command("add KIND [ENTITY]", "Add a fault",
 		"peeklock fault add server-busy orders --operation send --count 3\npeeklock fault add delay --delay 2s --rate 0.1 --seed 7",
 		func(args []string) (err error) {
 			if fault.Kind = args[0]; len(args) > 1 {
@@ -74,6 +74,7 @@ func (a *app) faults() *cobra.Command {
 			}
 			return a.say(added, "Added fault %d.", added.ID)
 		})
+	add.Long = "Add a fault, for one entity or for all. KIND is one of:\n" + indent(strings.Join(faultKinds, "\n"))
 	flags := add.Flags()
 	flags.StringVar(&fault.Operation, "operation", "", "strike only this `OPERATION` (default: all that the kind can)")
 	flags.IntVar(&fault.Count, "count", 0, "strike `N` times (default: once, or without end with --rate)")

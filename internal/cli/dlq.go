@@ -3,10 +3,12 @@ package cli
 import (
 	"cmp"
 	"errors"
+	"math"
 	"net/http"
 	"net/url"
 	"os/user"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -68,8 +70,8 @@ func (a *app) browseDead(name string, b *browsing) error {
 }
 
 func (a *app) notes(path string) ([]wire.Note, error) {
-	first, err := get[wire.Reasons](a, "/dead-letters", params("path", path))
-	return first.Notes, err
+	past, err := get[wire.Reasons](a, "/dead-letters", params("path", path, "from", int64(math.MaxInt64))) // so that nothing is counted
+	return past.Notes, err
 }
 
 func noteOn(notes []wire.Note, reason string) wire.Note {
@@ -100,7 +102,12 @@ func (a *app) showDead(args []string) error {
 	if err != nil {
 		return err
 	}
-	return a.show(m, func(s *sheet) { s.message(m); s.note(noteOn(notes, m.DeadLetterReason)); s.timelineAndBody(m) })
+	return a.show(m, func(s *sheet) {
+		m.State = strings.TrimSuffix("dead, "+m.State, ", active")
+		s.message(m)
+		s.note(noteOn(notes, m.DeadLetterReason))
+		s.timelineAndBody(m)
+	})
 }
 
 func (a *app) reasons(args []string) error {

@@ -120,7 +120,9 @@ func (a *app) showEntity(name string, kind manage.Kind) error {
 	}
 	return a.show(e, func(s *sheet) {
 		c, t := e.Counts, e.Totals
-		s.field(e.Kind, e.Path)
+		if s.field(e.Kind, e.Path); e.Unavailable {
+			s.field("unavailable", "it cannot reach its store, so the counts below are unknown")
+		}
 		s.field("messages", fmt.Sprintf("%d active, %d locked, %d delayed, %d deferred, %d scheduled, %d in transfer",
 			c.Active, c.Locked, c.Delayed, c.Deferred, c.Scheduled, c.Transferring))
 		s.field("dead letters", fmt.Sprintf("%d, and %d of transfers", c.Dead, c.TransferDead))
@@ -193,6 +195,9 @@ func (a *app) stats() *cobra.Command {
 func (a *app) printEntities(list wire.EntityList, none string) error {
 	return table(a, list.Entities, none, "PATH,KIND,STATUS,ACTIVE,LOCKED,DELAYED,DEFERRED,SCHEDULED,DEAD,OLDEST,RECEIVERS", func(e wire.Summary) []any {
 		c := e.Counts
+		if e.Unavailable {
+			return []any{e.Path, e.Kind, "unavailable", "?", "?", "?", "?", "?", "?", "?", "?"}
+		}
 		return []any{e.Path, e.Kind, e.Status, c.Active, c.Locked, c.Delayed, c.Deferred, c.Scheduled, c.Dead + c.TransferDead, age(list.Now, e.Oldest), e.Receivers}
 	})
 }

@@ -14,6 +14,7 @@ import (
 
 	"github.com/spf13/pflag"
 
+	"github.com/peeklock/peeklock/internal/payload"
 	"github.com/peeklock/peeklock/internal/wire"
 )
 
@@ -42,7 +43,7 @@ type messageFlags struct {
 
 func (f *messageFlags) add(flags *pflag.FlagSet, prefix, verb string) {
 	for _, field := range addressingOf(&f.Addressing) {
-		flags.StringVar(field.value, prefix+field.flag, "", verb+" this `TEXT` as the "+strings.ReplaceAll(field.flag, "-", " "))
+		flags.StringVar(field.value, prefix+field.flag, "", verb+" this `TEXT` as \""+field.flag+"\"")
 	}
 	flags.StringArrayVar(&f.properties, prefix+"property", nil, verb+" the property `NAME=TEXT`, or NAME:=JSON for another type; repeatable")
 }
@@ -115,16 +116,21 @@ func bodyText(m wire.Stored) string {
 	return string(m.Value)
 }
 
-func (s *sheet) properties(properties wire.Properties) {
-	for _, name := range slices.Sorted(maps.Keys(properties)) {
-		s.row("property "+cut(name)+":", string(properties[name]))
+// ownProperties leaves out those that only repeat why a dead letter died.
+func ownProperties(m wire.Stored) wire.Properties {
+	own := maps.Clone(m.Properties)
+	if m.DeadLetterReason+m.DeadLetterDescription != "" {
+		delete(own, payload.DeadLetterReason)
+		delete(own, payload.DeadLetterDescription)
 	}
+	return own
 }
 
 func (s *sheet) message(m wire.Stored) {
 	s.field("sequence number", m.SequenceNumber)
 	s.field("state", m.State)
 	s.field("why", m.Diagnosis)
+	s.field("undecodable", m.Undecodable)
 	s.field("reason", m.DeadLetterReason)
 	s.field("description", m.DeadLetterDescription)
 	s.field("dead-lettered in", m.DeadLetterSource)
@@ -140,7 +146,9 @@ func (s *sheet) message(m wire.Stored) {
 		s.field(strings.ReplaceAll(field.flag, "-", " "), *field.value)
 	}
 	s.field("partition key", m.PartitionKey)
-	s.properties(m.Properties)
+	for _, name := range slices.Sorted(maps.Keys(ownProperties(m))) {
+		s.row("property "+cut(name)+":", string(m.Properties[name]))
+	}
 	s.field("bytes", m.Size)
 }
 
@@ -149,7 +157,7 @@ func (s *sheet) timelineAndBody(m wire.Stored) {
 		s.row("")
 		s.heading("WHEN,WHAT,WHO,DETAIL")
 		for _, event := range m.Timeline {
-			s.row(event.At, event.Kind, cut(event.Who), event.Detail)
+			s.row(event.At, event.Kind, event.Who, event.Detail)
 		}
 	}
 	const shown = 4000

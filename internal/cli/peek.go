@@ -145,11 +145,12 @@ func (a *app) peek() *cobra.Command {
 		"peeklock peek orders --state locked,deferred\npeeklock peek orders 17",
 		func(args []string) error {
 			_, path, err := a.findMessages(args[0])
-			if err != nil {
+			switch {
+			case err != nil:
 				return err
-			} else if len(args) == 1 {
+			case len(args) == 1:
 				return a.browse(path, &b, "SEQ,STATE,DELIVERIES,ENQUEUED,UNTIL,HOLDER,SESSION,MESSAGE ID,BODY", peekRow)
-			} else if b != (browsing{limit: shownMessages}) {
+			case b != (browsing{limit: shownMessages}) || a.given("reason"):
 				return errors.New("a sequence number picks one message: leave out it or the filters")
 			}
 			m, err := a.message(path, args[1])
@@ -203,7 +204,7 @@ func (a *app) purge() *cobra.Command {
 		if path == e.Path {
 			about = fmt.Sprintf(", %d now,", held(e.Counts))
 		}
-		if err := a.confirm("delete the messages%s of the %s %s", about, e.Kind, path); err != nil {
+		if err := a.confirm("delete the messages%s of %s", about, path); err != nil {
 			return err
 		}
 		a.progress("Purging…")

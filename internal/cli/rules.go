@@ -194,7 +194,7 @@ func (a *app) tryRule() *cobra.Command {
 		sample messageFlags
 	)
 	cmd := a.command("try [SUBSCRIPTION]", "See why a subscription's rules, or a new one, take a message or not",
-		"peeklock rule try events/audit --subject paid --property amount:=1200\n"+`peeklock rule try --filter "amount > 1000" --property amount=1200`,
+		"peeklock rule try events/audit --subject paid --property amount:=1200\n"+`peeklock rule try --filter "region = 'eu'" --property region=us`,
 		func(args []string) error {
 			trial := wire.Trial{Rule: &wire.Rule{Name: "rule"}}
 			given, err := flags.apply(a, trial.Rule)
@@ -220,7 +220,7 @@ func (a *app) tryRule() *cobra.Command {
 			return a.show(result, func(s *sheet) { s.verdicts(result.Verdicts) })
 		})
 	flags.add(cmd.Flags())
-	sample.add(cmd.Flags(), "", "give the sample")
+	sample.add(cmd.Flags(), "", "try")
 	return cmd
 }
 

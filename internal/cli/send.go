@@ -9,6 +9,7 @@ import (
 	"fmt"
 	"io"
 	"net/http"
+	"strings"
 	"time"
 	"unicode/utf8"
 
@@ -54,7 +55,7 @@ func (a *app) send() *cobra.Command {
 		})
 	flags := cmd.Flags()
 	fields.add(flags, "", "send")
-	flags.StringVar(&fields.PartitionKey, "partition-key", "", "send this `TEXT` as the partition key")
+	flags.StringVar(&fields.PartitionKey, "partition-key", "", "the partition `KEY`")
 	flags.StringVar(&fields.TimeToLive, "ttl", "", "it expires after this `DURATION`")
 	flags.StringVar(&at, "at", "", "schedule it for a `TIME` (RFC 3339), or a duration from now")
 	flags.StringVar(&file, "file", "-", "read the body, or the lines, from `FILE`; - is standard input")
@@ -77,7 +78,9 @@ func (a *app) parseTime(flag, text string, direction time.Duration) (time.Time, 
 
 func (a *app) post(path string, messages []wire.Message) ([]wire.Receipt, error) {
 	sent, err := call[wire.Sent](a, http.MethodPost, "/messages", params("path", path), wire.Sending{Messages: messages})
-	if err == nil && len(sent.Receipts) != len(messages) {
+	if refusal, ok := errors.AsType[*client.Refusal](err); ok { // a line's number says more
+		refusal.Why = strings.TrimPrefix(refusal.Why, "message 1 of 1: ")
+	} else if err == nil && len(sent.Receipts) != len(messages) {
 		err = fmt.Errorf("the server confirmed %d of %d messages", len(sent.Receipts), len(messages))
 	}
 	return sent.Receipts, err
@@ -174,7 +177,10 @@ func (s *lineSender) add(number int, line []byte) error {
 		return errors.New("write exactly one JSON object on a line")
 	case m.Truncated:
 		return errors.New("its body was cut short: take it from peek --json or dlq export")
+	case m.Undecodable != "":
+		return errors.New("it holds the raw bytes of a message that cannot be decoded: leave it out")
 	}
+	m.Properties = ownProperties(m)
 	s.messages, s.numbers = append(s.messages, m.Message), append(s.numbers, number)
 	return nil
 }

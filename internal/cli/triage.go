@@ -81,7 +81,7 @@ func (t *triage) run(request wire.Triage) (all wire.Triaged, err error) {
 		}
 		all.SequenceNumbers = append(all.SequenceNumbers, part.SequenceNumbers...)
 		all.ReplayedAs = append(all.ReplayedAs, part.ReplayedAs...)
-		all.Locked += part.Locked
+		all.Skipped, all.Locked = append(all.Skipped, part.Skipped...), all.Locked+part.Locked
 		if part.Next == 0 {
 			return all, nil
 		}
@@ -106,11 +106,15 @@ func (t *triage) report(done wire.Triaged) error {
 	if len(done.ReplayedAs) > 0 {
 		text += ", now " + someNumbers(done.ReplayedAs)
 	}
-	if err := t.say(done, "%s.", text); err != nil || done.Locked == 0 {
-		return err
+	err := t.say(done, "%s.", text)
+	if done.Locked > 0 {
+		err = errors.Join(err, fmt.Errorf("passed over %s that a receiver has locked: try again later", Quantity(done.Locked, "dead letter")))
 	}
-	t.remark("Passed over %s that a receiver has locked. Try again later.", Quantity(done.Locked, "dead letter"))
-	return nil
+	if len(done.Skipped) > 0 {
+		err = errors.Join(err, fmt.Errorf("passed over %s that cannot be replayed, which --json lists. The first is %d: %s",
+			Quantity(len(done.Skipped), "dead letter"), done.Skipped[0].SequenceNumber, done.Skipped[0].Why))
+	}
+	return err
 }
 
 func someNumbers(numbers []int64) string {

@@ -124,7 +124,6 @@ func (a *queueActor) work() {
 		a.retireIfIdle()
 		a.setAlarm()
 		if a.flight != nil {
-			a.ns.committer.Expect()
 			return
 		}
 		if a.flush(); idle {

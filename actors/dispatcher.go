@@ -8,50 +8,73 @@ import (
 // dispatcher runs actors' turns and errands on goroutines that outlive them.
 // Proto.Actor's own starts a goroutine at each wake-up, and growing its stack
 // again costs more than most turns do.
+//
+// One commit may wake a thousand actors, and one worker had best serve them all.
+// But a job may also block. So while any job waits, exactly one more worker is on
+// its way, and whoever gets to the job first takes it.
 type dispatcher struct {
 	mu      sync.Mutex
-	idle    []chan func() // the last to finish is the first to be used, while its stack is in the cache
-	maxIdle int           // zero once it is closed
+	jobs    []func()
+	next    int             // the first of jobs that has not been taken
+	coming  bool            // a worker is on its way
+	idle    []chan struct{} // the last to finish is the first to be used, while its stack is in the cache
+	maxIdle int             // zero once it is closed
 	workers sync.WaitGroup
 }
 
-func newDispatcher() *dispatcher { return &dispatcher{maxIdle: 2 * runtime.GOMAXPROCS(0)} }
+func newDispatcher() *dispatcher { return &dispatcher{maxIdle: 4 * runtime.GOMAXPROCS(0)} }
 
 // Schedule implements actor.Dispatcher. It never waits.
 func (d *dispatcher) Schedule(job func()) {
 	d.mu.Lock()
-	last := len(d.idle) - 1
-	if last < 0 {
-		d.mu.Unlock()
-		d.workers.Go(func() { d.work(job) })
-		return
+	if d.next > len(d.jobs)/2 {
+		left := copy(d.jobs, d.jobs[d.next:])
+		clear(d.jobs[left:])
+		d.jobs, d.next = d.jobs[:left], 0
 	}
-	worker := d.idle[last]
-	d.idle = d.idle[:last]
-	d.mu.Unlock()
-	worker <- job
+	d.jobs = append(d.jobs, job)
+	d.summonAndUnlock()
 }
 
 // Throughput implements actor.Dispatcher: how many messages an actor takes before it yields.
 func (d *dispatcher) Throughput() int { return 300 }
 
-func (d *dispatcher) work(job func()) {
-	for jobs := make(chan func(), 1); job != nil; job = <-jobs {
-		if job(); !d.rest(jobs) {
-			return
-		}
+func (d *dispatcher) summonAndUnlock() {
+	if d.coming || d.next == len(d.jobs) {
+		d.mu.Unlock()
+		return
 	}
+	d.coming = true
+	last := len(d.idle) - 1
+	if last < 0 {
+		d.mu.Unlock()
+		d.workers.Go(d.work)
+		return
+	}
+	worker := d.idle[last]
+	d.idle = d.idle[:last]
+	d.mu.Unlock()
+	worker <- struct{}{}
 }
 
-// rest reports whether there was room for another idle worker.
-func (d *dispatcher) rest(worker chan func()) bool {
-	d.mu.Lock()
-	defer d.mu.Unlock()
-	if len(d.idle) >= d.maxIdle {
-		return false
+func (d *dispatcher) work() {
+	summons := make(chan struct{}, 1)
+	for summoned := true; summoned; _, summoned = <-summons {
+		d.mu.Lock()
+		for d.coming = false; d.next < len(d.jobs); d.mu.Lock() {
+			job := d.jobs[d.next]
+			d.jobs[d.next] = nil
+			d.next++
+			d.summonAndUnlock()
+			job()
+		}
+		if len(d.idle) < d.maxIdle {
+			d.idle = append(d.idle, summons)
+		} else {
+			close(summons)
+		}
+		d.mu.Unlock()
 	}
-	d.idle = append(d.idle, worker)
-	return true
 }
 
 // close waits for the jobs that are running. Every actor must have stopped.

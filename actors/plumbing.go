@@ -38,6 +38,10 @@ func (Plumbing) Update(ctx context.Context, q *Queue, cmd *command.Update) error
 // Record returns the stored description of a queue, topic or subscription, without waiting.
 func (Plumbing) Record(q *Queue) journal.Subscription { return *q.port.about.Load() }
 
+// Gathering reports that the load is such that a front had better take in its
+// clients' requests a few at a time, a moment late.
+func (p Plumbing) Gathering() bool { return p.Namespace.committer.Gathering() }
+
 // Ask carries out a command that changes nothing.
 func (Plumbing) Ask(ctx context.Context, q *Queue, op string, cmd command.Command) (*command.Reply, error) {
 	return q.port.call(ctx, op, reads, cmd)

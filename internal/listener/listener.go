@@ -46,6 +46,9 @@ type Options struct {
 	// MaxConnections counts all protocols on all ports. Zero means [DefaultMaxConnections].
 	MaxConnections int
 
+	// Gathering, if not nil, says when to read busy AMQP connections less often.
+	Gathering func() bool
+
 	Logger *slog.Logger
 }
 
@@ -124,6 +127,10 @@ func (g *Group) drop(c net.Conn) {
 }
 
 func (g *Group) route(raw net.Conn) {
+	lowest := &gatherer{}
+	if lowest.TCPConn, _ = raw.(*net.TCPConn); lowest.TCPConn != nil {
+		raw = lowest
+	}
 	c, isAMQP, err := g.greet(raw)
 	_, encrypted := c.(sniffedTLS)
 	switch {
@@ -133,6 +140,7 @@ func (g *Group) route(raw net.Conn) {
 			g.AMQP(g.ctx, webSocket)
 		}
 	case encrypted || g.MayUsePlainText(c.RemoteAddr()):
+		lowest.wanted = g.Gathering
 		g.AMQP(g.ctx, c)
 	default:
 		g.refuse(c.RemoteAddr(), "refused plain text from another machine: take UseDevelopmentEmulator=true out of its connection string, or start the server with --allow-plaintext")

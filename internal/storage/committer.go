@@ -62,12 +62,12 @@ func (c *Committer) Submit(ops []Op, done func(error)) {
 		done(ErrClosed)
 		return
 	}
-	c.Expect()
 	c.nudge()
 }
 
-// Expect says that the caller has more to submit once its last group is answered.
-func (c *Committer) Expect() { c.pacer.hear() }
+// Gathering reports that the load is such that letting work gather for a moment
+// saves CPU and costs no throughput.
+func (c *Committer) Gathering() bool { return c.pacer.gathering.Load() }
 
 // Instant reports that the store does no I/O, so that handing a group to the
 // committer's goroutine would cost more than [Committer.CommitNow].

@@ -14,65 +14,78 @@ type Spaced interface {
 	CommitGap() time.Duration
 }
 
-// A sync costs as much CPU as dozens of messages do, so under load it pays to
-// let more gather before each. But clients that are waiting for their answers
-// bring nothing more, and a pause would only slow them down. The pacer tells
-// the two apart by trying: a pause was worth it if work still arrived in its
-// second half. After one that was not, it tries again ever more rarely.
+// A sync, a read from a socket and the wake-ups around them cost more CPU than
+// the messages in them do. So under load it pays to let more gather before each.
+// But clients that wait for their answers bring nothing more meanwhile, and a
+// pause only slows them down. The pacer tells the two apart by trying: it
+// gathers for as long as that keeps up the rate that it measured without. After
+// a failure it tries again ever more rarely.
 type pacer struct {
-	gap time.Duration // zero for never
+	gap       time.Duration // zero for never
+	gathering atomic.Bool   // the only field that other goroutines read
 
-	listening atomic.Bool
-	heard     atomic.Int64 // when work last arrived during a pause, in Unix nanoseconds
+	lastCommit time.Time
+	since      time.Time // the start of the window being measured
+	ops        int       // in that window
 
-	next          time.Time // the earliest start of the next commit
-	skip, penalty int       // commits to let by without a pause: still, and after the last failure
+	freeRate float64 // operations a second in the last window without gathering
+	windows  int     // until it next starts or stops
+	slow     bool    // the last window fell short
+	penalty  int     // windows without gathering after the last failure
 }
 
 const (
-	// busyOps is more than one sender and one receiver write at a time, so they never wait.
-	busyOps    = 8
-	maxPenalty = 256
+	window = 25 * time.Millisecond
+
+	// busyRate is about 8,000 messages a second, sent and completed. Below it there is little to save.
+	busyRate = 32_000
+
+	keptShare     = 0.85 // of the free rate, in one window of every two
+	gatherWindows = 40   // before the free rate is measured again
+	maxPenalty    = 80
 )
 
-// hear may be called by any goroutine.
-func (p *pacer) hear() {
-	if p.listening.Load() {
-		p.heard.Store(clockx.Real().Now().UnixNano())
+// wait returns when the next commit may start.
+func (p *pacer) wait() {
+	if p.gathering.Load() {
+		_ = clockx.SleepUntil(context.Background(), clockx.Real(), p.lastCommit.Add(p.gap)) // fails only with its context
 	}
 }
 
 // begin notes that a commit of the groups starts now.
 func (p *pacer) begin(groups []group) {
-	ops := 0
-	for i := range groups {
-		ops += len(groups[i].ops)
+	if p.gap == 0 {
+		return
 	}
-	switch {
-	case p.gap == 0 || ops < busyOps:
-	case p.skip > 0:
-		p.skip--
-	default:
-		p.next = clockx.Real().Now().Add(p.gap)
+	p.lastCommit = clockx.Real().Now()
+	for i := range groups {
+		p.ops += len(groups[i].ops)
+	}
+	if elapsed := p.lastCommit.Sub(p.since); elapsed >= window {
+		p.gathering.Store(p.judge(float64(p.ops) / elapsed.Seconds()))
+		p.since, p.ops = p.lastCommit, 0
 	}
 }
 
-// wait returns when the next commit may start.
-func (p *pacer) wait() {
-	if p.next.IsZero() {
-		return
+// judge takes the rate of the window that has ended, and reports whether to gather in the next.
+func (p *pacer) judge(rate float64) bool {
+	p.windows--
+	if !p.gathering.Load() {
+		if rate < busyRate || p.windows > 0 {
+			return false
+		}
+		p.freeRate, p.windows, p.slow = rate, gatherWindows, false
+		return true
 	}
-	start, end := clockx.Real().Now(), p.next
-	if p.next = (time.Time{}); end.Sub(start) < p.gap/4 {
-		return
-	}
-	p.listening.Store(true)
-	_ = clockx.SleepUntil(context.Background(), clockx.Real(), end) // fails only with its context
-	p.listening.Store(false)
-	if halfway := start.Add(end.Sub(start) / 2); p.heard.Load() >= halfway.UnixNano() {
-		p.penalty /= 4
-	} else {
+	wasSlow := p.slow
+	p.slow = rate < keptShare*p.freeRate
+	switch {
+	case p.slow && wasSlow || rate < busyRate/4:
 		p.penalty = min(2*p.penalty+1, maxPenalty)
-		p.skip = p.penalty
+		p.windows = p.penalty
+		return false
+	case !p.slow && p.windows%4 == 0:
+		p.penalty /= 2
 	}
+	return p.windows > 0
 }

@@ -45,22 +45,26 @@ func paced(t *testing.T, load func(*storage.Committer)) (commits int64, took tim
 
 func TestSteadyLoadSharesFewerCommits(t *testing.T) {
 	commits, took := paced(t, func(c *storage.Committer) {
-		for range 10_000 {
+		for range 40_000 {
 			c.Submit(make([]storage.Op, 4), func(error) {})
-			_ = pass(syncTime / 4)
+			_ = pass(syncTime / 2)
+		}
+		if !c.Gathering() {
+			t.Error("it is not gathering")
 		}
 	})
-	if want := int64(took / (10 * syncTime)); commits < want || commits > want+5 {
-		t.Errorf("%d commits in %v, want about %d", commits, took, want)
+	// One for each gap, and in one window of forty one for each sync.
+	if least := int64(took / (10 * syncTime)); commits < least || commits > least*3/2 {
+		t.Errorf("%d commits in %v, want %d and a few", commits, took, least)
 	}
 }
 
 func TestCallersThatWaitAreHardlyHeldUp(t *testing.T) {
-	const calls = 5000
+	const calls = 50_000
 	for _, test := range []struct {
 		callers, ops int
 		most         time.Duration
-	}{{1, 3, calls * syncTime}, {1, 200, calls * syncTime * 11 / 10}, {16, 3, 2 * calls * syncTime * 11 / 10}} {
+	}{{1, 3, calls * syncTime}, {1, 200, calls * syncTime * 11 / 10}, {4, 3, 2 * calls * syncTime * 11 / 10}} {
 		_, took := paced(t, func(c *storage.Committer) {
 			var callers sync.WaitGroup
 			for range test.callers {

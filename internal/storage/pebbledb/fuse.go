@@ -77,6 +77,9 @@ func (d *fusedFS) openForWrite(path string, open func() (vfs.File, error)) (vfs.
 	if !d.change("open", path, func() error { file, err = open(); return err }) {
 		file, err = vfs.NewMem().Create("unused", vfs.WriteCategoryUnspecified)
 	}
+	if strings.HasSuffix(path, ".log") {
+		file = &logFile{File: file}
+	}
 	return &fusedFile{File: file, fs: d, path: path}, err
 }
 
@@ -196,8 +199,7 @@ func (f *fusedFile) SyncTo(length int64) (full bool, _ error) {
 	return full, nil
 }
 
-// Preallocate does nothing, so that an idle store's empty logs take no space.
-// A busy store reuses its logs, which are allocated already.
+// Preallocate does nothing, so that an idle store's empty logs take no space. See logFile.
 func (f *fusedFile) Preallocate(_, _ int64) error { return nil }
 
 func (f *fusedFile) Close() error {

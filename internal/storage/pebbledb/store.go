@@ -179,7 +179,7 @@ func storedKey(buf, key []byte) []byte {
 }
 
 // CommitGap implements storage.Spaced.
-func (s *Store) CommitGap() time.Duration { return time.Millisecond }
+func (s *Store) CommitGap() time.Duration { return 2 * time.Millisecond }
 
 // Failed implements storage.Store.
 func (s *Store) Failed() <-chan struct{} { return s.engine.fuse.whole.Done() }

@@ -43,6 +43,8 @@ interop:
 	go build -o bin/host ./interop/host
 	for language in $(LANGUAGES); do PEEKLOCK_HOST=$(CURDIR)/bin/host scripts/suite.sh interop/$$language/run test || exit 1; done
 	cd interop/go && go test -race -count=1 -tags matrix -run Matrix
+	go build -o bin/peeklock ./cmd/peeklock
+	PEEKLOCK_BINARY=$(CURDIR)/bin/peeklock scripts/suite.sh interop/console/run test
 
 install-check:
 	scripts/install-check.sh

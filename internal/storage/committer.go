@@ -67,7 +67,10 @@ func (c *Committer) Submit(ops []Op, done func(error)) {
 
 // Gathering reports that the load is such that letting work gather for a moment
 // saves CPU and costs no throughput.
-func (c *Committer) Gathering() bool { return c.pacer.gathering.Load() }
+func (c *Committer) Gathering() bool {
+	until := c.pacer.until.Load()
+	return until != 0 && clockx.Real().Now().UnixNano() < until
+}
 
 // Instant reports that the store does no I/O, so that handing a group to the
 // committer's goroutine would cost more than [Committer.CommitNow].

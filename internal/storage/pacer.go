@@ -22,7 +22,11 @@ type Spaced interface {
 // a failure it tries again ever more rarely.
 type pacer struct {
 	gap       time.Duration // zero for never
-	gathering atomic.Bool   // the only field that other goroutines read
+	gathering bool
+
+	// until is when others must stop gathering if no further commit says otherwise, in
+	// Unix nanoseconds, or zero. It is the only field that they read.
+	until atomic.Int64
 
 	lastCommit time.Time
 	since      time.Time // the start of the window being measured
@@ -47,7 +51,7 @@ const (
 
 // wait returns when the next commit may start.
 func (p *pacer) wait() {
-	if p.gathering.Load() {
+	if p.gathering {
 		_ = clockx.SleepUntil(context.Background(), clockx.Real(), p.lastCommit.Add(p.gap)) // fails only with its context
 	}
 }
@@ -62,15 +66,20 @@ func (p *pacer) begin(groups []group) {
 		p.ops += len(groups[i].ops)
 	}
 	if elapsed := p.lastCommit.Sub(p.since); elapsed >= window {
-		p.gathering.Store(p.judge(float64(p.ops) / elapsed.Seconds()))
+		p.gathering = p.judge(float64(p.ops) / elapsed.Seconds())
 		p.since, p.ops = p.lastCommit, 0
+		if p.gathering {
+			p.until.Store(p.since.Add(2 * window).UnixNano())
+		} else {
+			p.until.Store(0)
+		}
 	}
 }
 
 // judge takes the rate of the window that has ended, and reports whether to gather in the next.
 func (p *pacer) judge(rate float64) bool {
 	p.windows--
-	if !p.gathering.Load() {
+	if !p.gathering {
 		if rate < busyRate || p.windows > 0 {
 			return false
 		}

@@ -52,6 +52,9 @@ func TestSteadyLoadSharesFewerCommits(t *testing.T) {
 		if !c.Gathering() {
 			t.Error("it is not gathering")
 		}
+		if _ = pass(50 * time.Millisecond); c.Gathering() {
+			t.Error("it is gathering, though the load has ended")
+		}
 	})
 	// One for each gap, and in one window of forty one for each sync.
 	if least := int64(took / (10 * syncTime)); commits < least || commits > least*3/2 {

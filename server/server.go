@@ -132,7 +132,6 @@ func (s *Server) openDoors(manager *manage.Manager, namespaceName string) {
 		)))),
 		Certificate:     s.identity.certificate,
 		MayUsePlainText: guard.MayUsePlainText,
-		Gathering:       actors.Plumbing{Namespace: s.namespace}.Gathering,
 		MaxConnections:  config.MaxConnections,
 		Logger:          log,
 	})

@@ -34,6 +34,7 @@ type entity struct {
 
 	stopped  chan struct{}
 	hasCache atomic.Bool
+	failures atomic.Uint64 // how often its actor has dropped its state
 }
 
 // request is the local envelope around a command.

@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+	"sync/atomic"
 	"time"
 
 	"golang.org/x/sync/errgroup"
@@ -53,9 +54,10 @@ func askEach(ctx context.Context, entities []*entity, op string, cmd command.Ope
 	const atOnce = 64 // so that they share syncs
 	replies := make([]*command.Reply, len(entities))
 	var group errgroup.Group
-	for first := range min(atOnce, len(entities)) {
+	var next atomic.Int64 // shared, so that one which does not answer holds up no other
+	for range min(atOnce, len(entities)) {
 		group.Go(func() (failure error) {
-			for i := first; i < len(entities); i += atOnce {
+			for i := next.Add(1) - 1; i < int64(len(entities)); i = next.Add(1) - 1 {
 				var err error
 				if replies[i], err = entities[i].rootPort().call(ctx, op, reads, cmd); !errors.Is(err, broker.ErrEntityNotFound) {
 					failure = cmp.Or(failure, err)
@@ -97,18 +99,32 @@ func (p Plumbing) CommitTimes() insight.Histogram { return p.Namespace.committer
 // Purge deletes all of a queue's messages, in any state, and returns how many
 // once that is stored. A crash may leave a large purge half done.
 func (p Plumbing) Purge(ctx context.Context, q *Queue) (int, error) {
+	before := failuresOf(q.port.entity)
 	reply, err := q.port.call(ctx, "purge", writes, &command.Purge{})
 	if err != nil {
 		return 0, err
 	}
-	_, err = q.port.call(ctx, "purge", writes, &command.Track{})
+	if _, err = q.port.call(ctx, "purge", writes, &command.Track{}); failuresOf(q.port.entity) != before {
+		err = q.port.fault("purge", errCutShort)
+	}
 	return reply.Count, err
+}
+
+// A purge goes on after its reply, and a reload forgets what was left of it.
+var errCutShort = fmt.Errorf("%w: an entity had to reload, and may have kept some of its messages", broker.ErrOutcomeUnknown)
+
+func failuresOf(entities ...*entity) (n uint64) {
+	for _, e := range entities {
+		n += e.failures.Load()
+	}
+	return n
 }
 
 // Reset deletes every message, session state and remembered id in the namespace,
 // and returns how many messages.
 func (p Plumbing) Reset(ctx context.Context) (messages int, err error) {
 	entities := p.Namespace.all()
+	before := failuresOf(entities...)
 	err = settleTraffic(ctx, entities, func() error {
 		replies, err := askEach(ctx, entities, "reset", &command.Reset{})
 		for _, reply := range replies {
@@ -118,6 +134,9 @@ func (p Plumbing) Reset(ctx context.Context) (messages int, err error) {
 		}
 		return err
 	}, nil)
+	if failuresOf(entities...) != before {
+		err = errCutShort
+	}
 	return messages, err
 }
 

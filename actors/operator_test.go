@@ -1,10 +1,12 @@
 package actors_test
 
 import (
+	"errors"
 	"fmt"
 	"reflect"
 	"strings"
 	"testing"
+	"testing/synctest"
 	"time"
 
 	"github.com/peeklock/peeklock/actors"
@@ -137,6 +139,31 @@ func TestPurgeOfALargeQueueIsStoredWhenItReturns(t *testing.T) {
 		r.equal(must(r.plumbing().Purge(ctx, r.q)), 30_000)
 		r.wantNoContent()
 	})
+}
+
+func TestAPurgeThatAReloadCutsShortSaysSo(t *testing.T) {
+	for _, empty := range []func(r *rig) (int, error){
+		func(r *rig) (int, error) { return r.plumbing().Purge(ctx, r.q) },
+		func(r *rig) (int, error) { return r.plumbing().Reset(ctx) },
+	} {
+		run(t, broker.QueueConfig{}, func(r *rig) {
+			must(r.q.SendBatch(ctx, make([]broker.Message, 30_000)))
+			first, result := r.disk.HoldCommits(), make(chan error)
+			go func() {
+				_, err := empty(r)
+				result <- err
+			}()
+			<-first.Entered()
+			second := r.disk.HoldCommits()
+			first.Release()
+			<-second.Entered()
+			synctest.Wait()
+			r.disk.RefuseCommit(errors.New("the disk is full"))
+			second.Release()
+			r.wantError(<-result, broker.ErrOutcomeUnknown)
+			r.equal(must(r.q.Stats(ctx)).Active > 0, true)
+		})
+	}
 }
 
 func TestAdvanceLetsAForwardArriveOnTime(t *testing.T) {

@@ -75,6 +75,7 @@ func (a *queueActor) fail(cause error) {
 	}
 	a.ns.log.Error("a queue dropped its state and will reload", "entity", a.name, "cause", cause)
 	a.state, a.recovery.cause = nil, cause
+	a.failures.Add(1)
 	a.setHealth(cause)
 	a.stopAlarm()
 	a.reportCache()

@@ -44,7 +44,7 @@ func (g Guard) objection(r *http.Request) string {
 		return "this connection is not encrypted: use https, or start the server with --allow-plaintext"
 	case g.IsOwnName != nil && net.ParseIP(host) == nil && !g.IsOwnName(host):
 		return "the Host header is not a name of this server: call it as localhost or by its IP address, or start it with --host NAME"
-	case isCrossOrigin(r):
+	case isCrossOrigin(r) && !opensConsole(r):
 		return "a web page from another origin may not call this server: if this is no browser, send no Origin header"
 	}
 	return ""
@@ -56,6 +56,14 @@ func isPublic(r *http.Request) bool {
 	path := r.URL.Path
 	return (r.Method == http.MethodGet || r.Method == http.MethodHead) &&
 		(path == caPath || path == localhostCAPath || path == "/health" && !r.URL.Query().Has("api-version"))
+}
+
+// opensConsole reports whether a request follows a link to the console's page, as
+// from a wiki or an alert. That page holds no data, and its address changes nothing.
+func opensConsole(r *http.Request) bool {
+	path := r.URL.Path
+	return r.Method == http.MethodGet && r.Header.Get("Sec-Fetch-Mode") == "navigate" && r.Header.Get("Sec-Fetch-Dest") == "document" &&
+		(path == "/" || path == "/-" || path == "/-/") && !r.URL.Query().Has("api-version")
 }
 
 // isCrossOrigin differs from http.CrossOriginProtection in covering GET, which

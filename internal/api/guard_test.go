@@ -12,6 +12,7 @@ import (
 
 func TestGuard(t *testing.T) {
 	const here, elsewhere = "127.0.0.1:1", "192.0.2.1:1"
+	const link = "Sec-Fetch-Site: cross-site\nSec-Fetch-Mode: navigate\nSec-Fetch-Dest: "
 	var (
 		secret = Guard{MayUsePlainText: listener.IsLoopback}
 		local  = Guard{MayUsePlainText: listener.IsLoopback, IsOwnName: certs.Names{Hosts: []string{"bus.example"}}.Has}
@@ -50,11 +51,21 @@ func TestGuard(t *testing.T) {
 		"a sandboxed page":      {dev, here, "POST http://localhost/q", "Origin: null", "origin"},
 		"another site's image":  {dev, here, "GET http://localhost" + BackupPath, "Sec-Fetch-Site: cross-site", "origin"},
 		"a sibling site":        {secret, here, "POST http://localhost/q", "Sec-Fetch-Site: same-site", "origin"},
+
+		"a link to the root":     {dev, here, "GET http://localhost/?from=wiki", link + "document", ""},
+		"a link to the console":  {dev, here, "GET http://localhost/-/", link + "document", ""},
+		"a link without a slash": {dev, here, "GET http://localhost/-", link + "document", ""},
+		"a link to a backup":     {dev, here, "GET http://localhost" + BackupPath, link + "document", "origin"},
+		"a link to management":   {dev, here, "GET http://localhost/?api-version=2021-05", link + "document", "origin"},
+		"a link by another name": {dev, here, "GET http://rebound.example/-/", link + "document", "--host"},
+		"a form":                 {dev, here, "POST http://localhost/-/", link + "document", "origin"},
+		"a frame":                {dev, here, "GET http://localhost/-/", link + "iframe", "origin"},
 	} {
 		method, url, _ := strings.Cut(tc.request, " ")
 		r, w := httptest.NewRequest(method, url, nil), httptest.NewRecorder()
 		r.RemoteAddr = tc.peer
-		if name, value, ok := strings.Cut(tc.header, ": "); ok {
+		for line := range strings.Lines(tc.header) {
+			name, value, _ := strings.Cut(strings.TrimSpace(line), ": ")
 			r.Header.Set(name, value)
 		}
 		passed := false

@@ -14,8 +14,9 @@ import (
 type testControls struct {
 	clock   *clockx.Shiftable // nil if they are off
 	faults  *faults.Set       // the same
+	steered func() uint64     // the same
 	handler http.Handler
-	ordered bool // by servertest
+	ordered bool // by servertest, whose controls need no key
 }
 
 // brokerClock returns the clock for the namespace. It wraps one that cannot be shifted.
@@ -38,25 +39,10 @@ func (t *testControls) start(ctx context.Context, config Config, manager *manage
 	var c *controls.Controls
 	if t.clock != nil {
 		c = controls.New(manager, t.clock)
-		t.faults = c.Faults
+		t.faults, t.steered = c.Faults, c.Steered
 	}
 	if order := controls.OrderIn(ctx); order != nil {
 		order.Controls, t.ordered = c, true
 	}
 	t.handler = controls.Handler(c, manager.Namespace().Clock(), config.Logger)
-}
-
-// before serves servertest's controls without a key, since the API would refuse
-// them without Dev. It leaves all else to next.
-func (t *testControls) before(next http.Handler) http.Handler {
-	if !t.ordered {
-		return next
-	}
-	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		if controls.Matches(r) {
-			t.handler.ServeHTTP(w, r)
-		} else {
-			next.ServeHTTP(w, r)
-		}
-	})
 }

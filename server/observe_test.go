@@ -75,6 +75,12 @@ func TestEachChangeIsLoggedOnce(t *testing.T) {
 		{"PUT", arm + audit + version, `{"properties":{"maxDeliveryCount":3}}`},
 		{"PUT", arm + audit + "/rules/big" + version, `{"properties":{"filterType":"SqlFilter","sqlFilter":{"sqlExpression":"a = 'secret'"}}}`},
 		{"DELETE", "/events/Subscriptions/audit/Rules/big?api-version=2021-05", ""},
+		{"POST", "/-/api/entities", `{"kind":"subscription","path":"events/Subscriptions/b"}`},
+		{"PATCH", "/-/api/entity?path=events/Subscriptions/b", `{"maxDeliveryCount":3}`},
+		{"POST", "/-/api/rules?path=events/Subscriptions/b", `{"name":"r","filter":{"expression":"a = 'secret'"}}`},
+		{"PUT", "/-/api/rules?path=events/Subscriptions/b", `{"name":"r","filter":{"expression":"1=1"}}`},
+		{"DELETE", "/-/api/rules?path=events/Subscriptions/b&name=r", ""},
+		{"DELETE", "/-/api/entity?path=events/Subscriptions/b", ""},
 		{"POST", "/orders/messages", "a secret body"},
 		{"DELETE", "/orders?api-version=2021-05", ""},
 	} {
@@ -95,22 +101,29 @@ func TestEachChangeIsLoggedOnce(t *testing.T) {
 			t.Fatal(err)
 		}
 		text := fmt.Sprint(record["msg"])
-		for _, key := range []string{"entity", "kind", "removed", "added", "status", "path"} {
+		for _, key := range []string{"entity", "kind", "removed", "added", "status", "path", "by"} {
 			if value, ok := record[key]; ok {
 				text += fmt.Sprint(", ", value)
 			}
 		}
 		got = append(got, text)
 	}
+	const by = ", RootManageSharedAccessKey from 127.0.0.1"
 	want := []string{
 		"an entity was created, orders, queue",
 		"the server started",
-		"an entity was created, events, topic",
-		"an entity was created, events/Subscriptions/audit, subscription",
-		"an entity was updated, events/Subscriptions/audit, subscription",
-		"rules were changed, events/Subscriptions/audit, [], [big]",
-		"rules were changed, events/Subscriptions/audit, [big], []",
-		"an entity was deleted, orders, queue",
+		"an entity was created, events, topic" + by,
+		"an entity was created, events/Subscriptions/audit, subscription" + by,
+		"an entity was updated, events/Subscriptions/audit, subscription" + by,
+		"rules were changed, events/Subscriptions/audit, [], [big]" + by,
+		"rules were changed, events/Subscriptions/audit, [big], []" + by,
+		"an entity was created, events/Subscriptions/b, subscription" + by,
+		"an entity was updated, events/Subscriptions/b, subscription" + by,
+		"rules were changed, events/Subscriptions/b, [], [r]" + by,
+		"rules were changed, events/Subscriptions/b, [r], [r]" + by,
+		"rules were changed, events/Subscriptions/b, [r], []" + by,
+		"an entity was deleted, events/Subscriptions/b, subscription" + by,
+		"an entity was deleted, orders, queue" + by,
 		"an HTTP request was refused, 401, /events",
 		"the server stopped",
 	}

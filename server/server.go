@@ -121,15 +121,16 @@ func (s *Server) openDoors(manager *manage.Manager, namespaceName string) {
 	}
 	s.doors = listener.Serve(s.sockets, listener.Options{
 		AMQP: s.observer.countConnections(servicebus.New(servicebus.Options{Namespace: s.namespace, Keys: keys, Faults: s.controls.faults, Logger: log, Tracer: s.observer.tracer}).ServeConn),
-		HTTP: logRefusals(log, guard.Protect(s.controls.before(routes(
+		HTTP: logRefusals(log, guard.Protect(routes(
 			api.New(api.Options{
 				Namespace: s.namespace, Manager: manager, Keys: keys, Authority: s.identity.authority, Dev: config.Dev,
 				Version: version.String(), NamespaceName: namespaceName, Durable: !config.Memory, Logger: log,
-				Console: console.Handler(), Controls: s.controls.handler, Metrics: s.metrics(),
+				Console: console.Handler(), Metrics: s.metrics(),
+				Controls: s.controls.handler, OpenControls: s.controls.ordered, Steered: s.controls.steered,
 			}),
 			rest.New(rest.Options{Manager: manager, Keys: keys, Faults: s.controls.faults, Logger: log}),
 			admin.New(admin.Options{Manager: manager, Keys: keys, NamespaceName: namespaceName, Logger: log}),
-		)))),
+		))),
 		Certificate:     s.identity.certificate,
 		MayUsePlainText: guard.MayUsePlainText,
 		MaxConnections:  config.MaxConnections,

@@ -7,6 +7,7 @@ import (
 
 	"github.com/peeklock/peeklock/clockx"
 	"github.com/peeklock/peeklock/internal/auth"
+	"github.com/peeklock/peeklock/internal/manage"
 )
 
 const signatureScheme = "SharedAccessSignature "
@@ -14,6 +15,7 @@ const signatureScheme = "SharedAccessSignature "
 // admit verifies that the request may manage path.
 func (c *call) admit(path string) (err error) {
 	c.grant, err = c.verify(c.r.Header.Get("Authorization"), path, auth.Manage)
+	c.r = c.r.WithContext(manage.AskedBy(c.r.Context(), c.grant.Caller(c.r.RemoteAddr)))
 	return err
 }
 

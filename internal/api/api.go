@@ -31,7 +31,7 @@ type Options struct {
 	// server has the operator's certificate.
 	Authority func(localhostOnly bool) ([]byte, error)
 
-	// Dev opens every route to callers without a key, and allows the test controls.
+	// Dev opens every route to callers without a key.
 	Dev bool
 
 	// These are only reported.
@@ -42,6 +42,12 @@ type Options struct {
 	// Controls the routes of the clock, the faults and the reset, to callers who
 	// have been let in. Each may be nil, and its routes are then not found.
 	Console, Metrics, Controls http.Handler
+
+	// OpenControls is Dev for the routes of Controls alone.
+	OpenControls bool
+
+	// Steered, if set, counts the advances and resets, which need not come through here.
+	Steered func() uint64
 
 	// Logger hears who changed what, and never of a key or a body. Nil means slog.Default().
 	Logger *slog.Logger
@@ -71,7 +77,8 @@ type methods map[string]http.HandlerFunc
 
 // New returns the handler of all routes, which belongs behind a [Guard].
 func New(options Options) http.Handler {
-	options.Manager, options.Logger = cmp.Or(options.Manager, manage.New(options.Namespace)), cmp.Or(options.Logger, slog.Default())
+	options.Logger = cmp.Or(options.Logger, slog.Default())
+	options.Manager = cmp.Or(options.Manager, manage.New(options.Namespace).LogTo(options.Logger))
 	a := &api{
 		Options: options, plumbing: actors.Plumbing{Namespace: options.Namespace}, backups: make(chan struct{}, maxBackups),
 		readings: readings{turn: make(chan struct{}, 1)}, loans: loans{byToken: map[broker.LockToken]*loan{}},
@@ -95,15 +102,23 @@ func New(options Options) http.Handler {
 		if a.paths[path] == nil {
 			a.paths[path] = methods{}
 		}
-		if a.paths[path][route.method] = a.forManagers(a.control); route.serve != nil {
-			a.paths[path][route.method] = func(w http.ResponseWriter, r *http.Request) {
-				if grant, ok := a.admit(w, r); ok {
-					a.serveRoute(route, w, r, grant)
-				}
-			}
-		}
+		a.paths[path][route.method] = a.handlerOf(route)
 	}
 	return a
+}
+
+func (a *api) handlerOf(route route) http.HandlerFunc {
+	switch {
+	case route.serve != nil:
+		return func(w http.ResponseWriter, r *http.Request) {
+			if grant, ok := a.admit(w, r); ok {
+				a.serveRoute(route, w, r, grant)
+			}
+		}
+	case a.OpenControls:
+		return a.control
+	}
+	return a.forManagers(a.control)
 }
 
 func (a *api) ServeHTTP(w http.ResponseWriter, r *http.Request) {
@@ -131,19 +146,13 @@ func notFound(w http.ResponseWriter) {
 	refuse(w, http.StatusNotFound, "there is no such route: "+openAPIPath+" lists them")
 }
 
-// control passes a request on to the test controls.
+// control passes a request on to the test controls, which refuse it if they are off.
 func (a *api) control(w http.ResponseWriter, r *http.Request) {
-	reads := r.Method == http.MethodGet || r.Method == http.MethodHead
-	switch {
-	case !a.Dev && (!reads || r.URL.Path != prefix+"/clock"):
-		refuse(w, http.StatusForbidden, "the test controls are off: start the server with --dev")
-	case a.Controls == nil:
+	if a.Controls == nil {
 		notFound(w)
-	default:
-		if a.Controls.ServeHTTP(w, r); !reads {
-			a.readings.outdate() // before the answer leaves, which is short and still in its buffer
-		}
+		return
 	}
+	a.Controls.ServeHTTP(w, r)
 }
 
 // health answers in the official emulator's words. It needs no key, so it does
@@ -195,9 +204,6 @@ func (a *api) admit(w http.ResponseWriter, r *http.Request) (auth.Grant, bool) {
 	}
 	return grant, false
 }
-
-// Problem is the body of every refusal.
-type Problem = wire.Problem
 
 func refuse(w http.ResponseWriter, status int, why string) { wire.Refuse(w, status, why) }
 

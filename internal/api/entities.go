@@ -3,6 +3,7 @@ package api
 import (
 	"bytes"
 	"cmp"
+	"context"
 	"encoding/json"
 	"errors"
 	"math"
@@ -64,11 +65,7 @@ func (c *call) create(in wire.NewEntity) (wire.Entity, error) {
 	if err != nil {
 		return wire.Entity{}, err
 	}
-	e, err := c.Manager.Create(c.ctx, kind, in.Path, spec, rules...)
-	if err == nil {
-		c.record("an operator created an entity", "entity", e.Path())
-	}
-	return c.describe(e, err)
+	return c.describe(c.Manager.Create(c.ctx, kind, in.Path, spec, rules...))
 }
 
 func (c *call) update(in wire.Settings) (wire.Entity, error) {
@@ -76,11 +73,7 @@ func (c *call) update(in wire.Settings) (wire.Entity, error) {
 	if err != nil {
 		return wire.Entity{}, err
 	}
-	e, err = c.Manager.Edit(c.ctx, e, func(present manage.Entity) (manage.Spec, error) { return patched(e.Kind, present.Spec, in) })
-	if err == nil {
-		c.record("an operator changed an entity", "entity", e.Path())
-	}
-	return c.describe(e, err)
+	return c.describe(c.Manager.Edit(c.ctx, e, func(present manage.Entity) (manage.Spec, error) { return patched(e.Kind, present.Spec, in) }))
 }
 
 func (c *call) delete() (none, error) {
@@ -88,10 +81,7 @@ func (c *call) delete() (none, error) {
 	if err != nil {
 		return none{}, err
 	}
-	if err = c.Manager.Delete(c.ctx, e); err == nil {
-		c.record("an operator deleted an entity", "entity", e.Path())
-	}
-	return none{}, err
+	return none{}, c.Manager.Delete(context.WithoutCancel(c.ctx), e) // the log must have it even if the caller leaves
 }
 
 func (c *call) purge() (wire.Deleted, error) {
@@ -99,9 +89,9 @@ func (c *call) purge() (wire.Deleted, error) {
 	if err != nil {
 		return wire.Deleted{}, err
 	}
-	n, err := c.plumbing.Purge(c.ctx, q.Queue)
+	n, err := c.plumbing.Purge(context.WithoutCancel(c.ctx), q.Queue) // the log must have it even if the caller leaves
 	if err == nil {
-		c.record("an operator purged messages", "entity", q.Name(), "messages", n)
+		c.Logger.Info("an operator purged messages", "entity", q.Name(), "messages", n, "by", c.grant.Caller(c.r.RemoteAddr))
 	}
 	return wire.Deleted{Messages: n}, err
 }

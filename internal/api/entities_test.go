@@ -29,7 +29,7 @@ func says(word string) http.Handler {
 }
 
 func TestEveryRouteNeedsManageAndKnowsItsInput(t *testing.T) {
-	f := serve(t, Options{})
+	f := serve(t, Options{Controls: controls.Handler(nil, clockx.Real(), slog.New(slog.DiscardHandler))})
 	for _, route := range routes {
 		line := route.method + " " + route.path
 		for _, token := range []string{"", auth.Sign(reader, "sb://localhost/", clockx.Real().Now().Add(time.Hour))} {
@@ -107,7 +107,7 @@ func TestSettingsComeBackAsGiven(t *testing.T) {
 	}
 	f.do("DELETE /entity?path=t/Subscriptions/s", "")
 	f.refused(404, "not found", "GET /entity?path=t/Subscriptions/s", "")
-	f.mentions(f.log.String(), `msg="an operator deleted an entity" entity=t/Subscriptions/s by="manager from 192.0.2.1"`)
+	f.mentions(f.log.String(), `msg="an entity was deleted" entity=t/Subscriptions/s kind=subscription by="manager from 192.0.2.1"`)
 }
 
 func TestBadRequestsAreToldTheCause(t *testing.T) {

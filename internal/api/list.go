@@ -15,11 +15,12 @@ import (
 )
 
 // A reading asks every entity for its figures. That of a large namespace is
-// shared for a moment, unless this API has changed something since it began.
+// shared for a moment, unless this API or a test has changed something since it began.
 const (
 	sharedAbove = 500 // entities
 	sharedFor   = time.Second
 	maxListed   = 10_000
+	answerTime  = 5 * time.Second // after which an entity is listed as unavailable
 )
 
 type readings struct {
@@ -43,9 +44,17 @@ type row struct {
 
 func (r *readings) outdate() { r.changes.Add(1) }
 
+// changes counts what has been done through the API and the test controls.
+func (a *api) changes() uint64 {
+	if a.Steered == nil {
+		return a.readings.changes.Load()
+	}
+	return a.readings.changes.Load() + a.Steered()
+}
+
 func (a *api) reading(ctx context.Context) (*reading, error) {
 	r := &a.readings
-	wanted := r.changes.Load()
+	wanted := a.changes()
 	select {
 	case r.turn <- struct{}{}:
 		defer func() { <-r.turn }()
@@ -55,8 +64,10 @@ func (a *api) reading(ctx context.Context) (*reading, error) {
 	if last := r.last; last != nil && last.changes >= wanted && clockx.Real().Now().Before(last.expires) {
 		return last, nil
 	}
-	fresh := &reading{changes: r.changes.Load(), now: a.Namespace.Clock().Now().UTC()}
-	reports, err := a.plumbing.Examine(ctx) // one entity's trouble must not hide the others
+	fresh := &reading{changes: a.changes(), now: a.Namespace.Clock().Now().UTC()}
+	patience, cancel := context.WithTimeout(ctx, answerTime)
+	defer cancel()
+	reports, err := a.plumbing.Examine(patience) // one entity's trouble must not hide the others
 	if ctx.Err() != nil {
 		return nil, ctx.Err()
 	}

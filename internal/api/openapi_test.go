@@ -18,6 +18,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/peeklock/peeklock/internal/faults"
 	"github.com/peeklock/peeklock/internal/wire"
 )
 
@@ -320,5 +321,13 @@ func TestTheOpenAPIFileAgreesWithTheCode(t *testing.T) {
 		check(os.WriteFile("openapi.json", want, 0o644))
 	} else if got := get(f.api, openAPIPath, "127.0.0.1", "").Body.Bytes(); !bytes.Equal(bytes.ReplaceAll(got, []byte("\r"), nil), want) {
 		t.Error("openapi.json is out of date: run go test ./internal/api -run OpenAPI -rewrite, and read the difference")
+	}
+}
+
+func TestTheOpenAPIFileNamesEveryKindOfFault(t *testing.T) {
+	for _, kind := range faults.Kinds() {
+		if !bytes.Contains(openAPI, []byte(kind)) {
+			t.Errorf("%s is missing: add it to the comment of wire.Fault.Kind", kind)
+		}
 	}
 }

@@ -5,9 +5,7 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"fmt"
 	"io"
-	"net"
 	"net/http"
 	"net/url"
 	"reflect"
@@ -18,6 +16,7 @@ import (
 
 	"github.com/peeklock/peeklock/clockx"
 	"github.com/peeklock/peeklock/internal/auth"
+	"github.com/peeklock/peeklock/internal/manage"
 	"github.com/peeklock/peeklock/internal/triage"
 	"github.com/peeklock/peeklock/internal/wire"
 )
@@ -140,7 +139,7 @@ type call struct {
 }
 
 func (a *api) serveRoute(route route, w http.ResponseWriter, r *http.Request, grant auth.Grant) {
-	c := &call{api: a, w: w, r: r, ctx: r.Context(), grant: grant}
+	c := &call{api: a, w: w, r: r, ctx: manage.AskedBy(r.Context(), grant.Caller(r.RemoteAddr)), grant: grant}
 	c.allow(transferTime)
 	var answer any
 	var err error
@@ -223,16 +222,9 @@ func (c *call) who(name string) (string, error) {
 	if len(name) > maxName || strings.ContainsFunc(name, unicode.IsControl) {
 		return "", wire.Invalid("by: give a name of up to %d bytes, on one line", maxName)
 	}
-	address, _, _ := net.SplitHostPort(c.r.RemoteAddr)
-	known := fmt.Sprintf("%.256s from %s", cmp.Or(c.grant.Who, "anonymous"), address)
+	known := c.grant.Caller(c.r.RemoteAddr)
 	if name == "" {
 		return known, nil
 	}
 	return name + " (" + known + ")", nil
-}
-
-// record logs a change, with who made it.
-func (c *call) record(what string, attributes ...any) {
-	who, _ := c.who("")
-	c.Logger.Info(what, append(attributes, "by", who)...)
 }

@@ -5,7 +5,6 @@ import (
 	"encoding/json"
 	"strings"
 
-	"github.com/peeklock/peeklock/actors"
 	"github.com/peeklock/peeklock/broker"
 	"github.com/peeklock/peeklock/internal/filter"
 	"github.com/peeklock/peeklock/internal/payload"
@@ -17,21 +16,13 @@ const (
 	maxTrialSize = 16 << 20
 )
 
-func (c *call) subscription() (*actors.Subscription, error) {
-	path := c.required("path")
-	if c.fault != nil {
-		return nil, c.fault
-	}
-	return c.Manager.Subscription(path)
-}
-
 func (c *call) rules() (wire.RuleList, error) {
 	skip, limit := c.page(maxRules)
-	s, err := c.subscription()
-	if err != nil {
-		return wire.RuleList{}, err
+	path := c.required("path")
+	if c.fault != nil {
+		return wire.RuleList{}, c.fault
 	}
-	rules, err := c.Manager.Rules(c.ctx, s.Name(), skip, limit+1)
+	rules, err := c.Manager.Rules(c.ctx, path, skip, limit+1)
 	list := wire.RuleList{Rules: []wire.Rule{}, More: len(rules) > limit}
 	for _, rule := range rules[:min(len(rules), limit)] {
 		list.Rules = append(list.Rules, wire.RuleOf(rule))
@@ -39,38 +30,26 @@ func (c *call) rules() (wire.RuleList, error) {
 	return list, err
 }
 
-func (c *call) addRule(in wire.Rule) (wire.Rule, error) {
-	return c.putRule(in, "an operator added a rule", func(s *actors.Subscription, rule broker.Rule) error { return s.AddRule(c.ctx, rule) })
-}
+func (c *call) addRule(in wire.Rule) (wire.Rule, error) { return c.putRule(in) }
 
-func (c *call) replaceRule(in wire.Rule) (wire.Rule, error) {
-	return c.putRule(in, "an operator changed a rule", func(s *actors.Subscription, rule broker.Rule) error {
-		return c.Manager.ReplaceRule(c.ctx, s.Name(), rule)
-	})
-}
+func (c *call) replaceRule(in wire.Rule) (wire.Rule, error) { return c.putRule(in, in.Name) }
 
-func (c *call) putRule(in wire.Rule, what string, put func(*actors.Subscription, broker.Rule) error) (wire.Rule, error) {
-	s, err := c.subscription()
-	rule, ruleErr := in.Parse()
-	if err = cmp.Or(err, ruleErr); err != nil {
+func (c *call) putRule(in wire.Rule, remove ...string) (wire.Rule, error) {
+	rule, err := in.Parse()
+	if err != nil {
 		return in, err
 	}
-	if err = put(s, rule); err == nil {
-		c.record(what, "entity", s.Name(), "rule", rule.Name)
-	}
-	return in, err
+	return in, c.changeRules(remove, rule)
 }
 
-func (c *call) removeRule() (none, error) {
-	name := c.required("name")
-	s, err := c.subscription()
-	if err != nil {
-		return none{}, err
+func (c *call) removeRule() (none, error) { return none{}, c.changeRules([]string{c.required("name")}) }
+
+func (c *call) changeRules(remove []string, add ...broker.Rule) error {
+	path := c.required("path")
+	if c.fault != nil {
+		return c.fault
 	}
-	if err = s.RemoveRule(c.ctx, name); err == nil {
-		c.record("an operator removed a rule", "entity", s.Name(), "rule", name)
-	}
-	return none{}, err
+	return c.Manager.ChangeRules(c.ctx, path, remove, add)
 }
 
 func (c *call) tryRules(in wire.Trial) (out wire.TrialResult, err error) {

@@ -1,6 +1,9 @@
 package auth
 
 import (
+	"cmp"
+	"fmt"
+	"net"
 	"slices"
 	"strings"
 	"time"
@@ -18,6 +21,12 @@ type Grant struct {
 
 // limit narrows a grant. Its implementations are comparable.
 type limit interface{ rightsOn(path string) Rights }
+
+// Caller describes its holder, who calls from a host:port, for a record of who asked.
+func (g Grant) Caller(remoteAddr string) string {
+	host, _, _ := net.SplitHostPort(remoteAddr)
+	return fmt.Sprintf("%.256s from %s", cmp.Or(g.Who, "anonymous"), host)
+}
 
 // Allows reports whether the grant gives all of right on path, such as "orders"
 // or "orders/$DeadLetterQueue". The path "" is the namespace.

@@ -5,7 +5,7 @@ package controls
 import (
 	"context"
 	"fmt"
-	"strings"
+	"sync/atomic"
 	"time"
 
 	"golang.org/x/sync/semaphore"
@@ -15,6 +15,7 @@ import (
 	"github.com/peeklock/peeklock/clockx"
 	"github.com/peeklock/peeklock/internal/faults"
 	"github.com/peeklock/peeklock/internal/manage"
+	"github.com/peeklock/peeklock/internal/triage"
 )
 
 // maxLead is how far the clock may be ahead of the system's, over all advances
@@ -29,6 +30,7 @@ type Controls struct {
 	manager  *manage.Manager
 	plumbing actors.Plumbing
 	turn     *semaphore.Weighted // one advance or reset at a time
+	steered  atomic.Uint64
 }
 
 // New returns the controls of a namespace that runs on clock.
@@ -53,6 +55,7 @@ func (c *Controls) Advance(ctx context.Context, by time.Duration) error {
 		return fmt.Errorf("%w: the clock can be at most 100 years ahead of the system's: advance it by %v or less, or start with an empty store",
 			broker.ErrInvalidArgument, left.Truncate(time.Second))
 	}
+	defer c.steered.Add(1)
 	return c.plumbing.Advance(ctx, by, c.Clock.Advance)
 }
 
@@ -63,39 +66,34 @@ func (c *Controls) Reset(ctx context.Context) (int, error) {
 		return 0, err
 	}
 	defer c.turn.Release(1)
+	defer c.steered.Add(1)
 	c.Faults.Clear()
 	return c.plumbing.Reset(ctx)
 }
 
+// Steered returns how many advances and resets have ended.
+func (c *Controls) Steered() uint64 { return c.steered.Load() }
+
 // AddFault is faults.Set.Add for a fault whose entity has yet to be checked.
 func (c *Controls) AddFault(f faults.Fault) (faults.Fault, error) {
 	if f.Entity != "" {
-		q, can, err := c.find(f.Entity)
+		q, err := triage.Find(c.manager, f.Entity)
 		if err != nil {
 			return faults.Fault{}, err
 		}
 		f.Entity = q.Name()
-		if err := f.CheckEntity(can); err != nil {
+		if err := f.CheckEntity(abilitiesOf(q)); err != nil {
 			return faults.Fault{}, err
 		}
 	}
 	return c.Faults.Add(f)
 }
 
-func (c *Controls) find(path string) (*actors.Queue, faults.Abilities, error) {
-	name, part, isPart := strings.Cut(path, "/$")
-	e, err := c.manager.Find(name)
-	switch isTopic := e.Kind == manage.Topic; {
-	case err != nil:
-		return nil, faults.Abilities{}, err
-	case !isPart:
-		return e.Handle, faults.Abilities{Send: e.Kind != manage.Subscription, Receive: !isTopic, Sessions: e.Handle.Config().RequiresSession}, nil
-	case strings.EqualFold(part, "Transfer/$DeadLetterQueue"):
-		return e.Handle.TransferDeadLetters(), faults.Abilities{Receive: true}, nil
-	case strings.EqualFold(part, "DeadLetterQueue") && !isTopic:
-		return e.Handle.DeadLetters(), faults.Abilities{Receive: true}, nil
+func abilitiesOf(q triage.Queue) faults.Abilities {
+	if q.HoldsDeadLetters() {
+		return faults.Abilities{Receive: true}
 	}
-	return nil, faults.Abilities{}, fmt.Errorf("%w: %.300q: name a queue, a topic, a subscription or a dead-letter queue", broker.ErrEntityNotFound, path)
+	return faults.Abilities{Send: q.Entity.Kind != manage.Subscription, Receive: q.Entity.Kind != manage.Topic, Sessions: q.Entity.RequiresSession}
 }
 
 // Order is how package servertest gets a server's controls without Dev, and

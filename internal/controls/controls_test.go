@@ -103,6 +103,7 @@ func TestControlsAreRefusedWithoutDev(t *testing.T) {
 		w.want(403, line, body, "--dev")
 	}
 	w.want(200, "GET /-/api/clock", "", `"offset":"0s","frozen":false`)
+	w.want(200, "HEAD /-/api/clock", "", "")
 	w.wantCounts(broker.Counts{Active: 1})
 }
 
@@ -179,7 +180,7 @@ func TestBadRequestsAreRefusedByName(t *testing.T) {
 		w.want(400, "POST /-/api/faults", body, part)
 	}
 	w.want(404, "POST /-/api/faults", `{"kind":"server-busy","entity":"odrers"}`, "odrers")
-	w.want(404, "POST /-/api/faults", `{"kind":"server-busy","entity":"events/$DeadLetterQueue"}`, "events/$DeadLetterQueue")
+	w.want(400, "POST /-/api/faults", `{"kind":"server-busy","entity":"events/$DeadLetterQueue"}`, "has no dead letters")
 	w.want(404, "DELETE /-/api/faults?id=x", "", "no fault")
 	w.want(400, "POST /-/api/reset?path=other", "", "path")
 	w.want(400, "POST /-/api/reset", `{"entity":"other"}`, "entity")

@@ -5,11 +5,8 @@ import (
 	"fmt"
 	"io"
 	"log/slog"
-	"maps"
 	"net/http"
-	"slices"
 	"strconv"
-	"strings"
 	"time"
 
 	"github.com/peeklock/peeklock/clockx"
@@ -23,17 +20,17 @@ const workTime = 10 * time.Minute
 // action answers a request with a body, or with nil for none.
 type action func(*handler, http.ResponseWriter, *http.Request) (any, error)
 
-var routes = map[string]map[string]action{
-	"/-/api/clock":         {http.MethodGet: (*handler).readClock},
-	"/-/api/clock/advance": {http.MethodPost: (*handler).advance},
-	"/-/api/clock/freeze":  {http.MethodPost: (*handler).freeze},
-	"/-/api/clock/resume":  {http.MethodPost: (*handler).resume},
-	"/-/api/reset":         {http.MethodPost: (*handler).reset},
-	"/-/api/faults":        {http.MethodGet: (*handler).listFaults, http.MethodPost: (*handler).addFault, http.MethodDelete: (*handler).removeFaults},
+// Package api declares these routes, and refuses other paths and methods.
+var routes = map[string]action{
+	"GET /-/api/clock":          (*handler).readClock,
+	"POST /-/api/clock/advance": (*handler).advance,
+	"POST /-/api/clock/freeze":  (*handler).freeze,
+	"POST /-/api/clock/resume":  (*handler).resume,
+	"POST /-/api/reset":         (*handler).reset,
+	"GET /-/api/faults":         (*handler).listFaults,
+	"POST /-/api/faults":        (*handler).addFault,
+	"DELETE /-/api/faults":      (*handler).removeFaults,
 }
-
-// Matches reports whether a request is for the controls.
-func Matches(r *http.Request) bool { return routes[r.URL.Path] != nil }
 
 type handler struct {
 	controls *Controls
@@ -62,14 +59,14 @@ func (h *handler) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 }
 
 func (h *handler) serve(w http.ResponseWriter, r *http.Request) (any, error) {
-	methods := routes[r.URL.Path]
+	method := r.Method
+	if method == http.MethodHead {
+		method = http.MethodGet
+	}
+	act := routes[method+" "+r.URL.Path]
 	switch {
-	case methods == nil:
-		return nil, &wire.Refusal{Status: http.StatusNotFound, Why: "there is no such test control: use " + strings.Join(slices.Sorted(maps.Keys(routes)), ", ")}
-	case methods[r.Method] == nil:
-		allowed := strings.Join(slices.Sorted(maps.Keys(methods)), ", ")
-		w.Header().Set("Allow", allowed)
-		return nil, &wire.Refusal{Status: http.StatusMethodNotAllowed, Why: "this route does not take that method: use " + allowed}
+	case act == nil:
+		return nil, &wire.Refusal{Status: http.StatusNotFound, Why: "there is no such test control"}
 	case h.controls == nil && r.URL.Path != "/-/api/clock":
 		return nil, &wire.Refusal{Status: http.StatusForbidden, Why: "the test controls are off: start the server with --dev"}
 	}
@@ -79,7 +76,7 @@ func (h *handler) serve(w http.ResponseWriter, r *http.Request) (any, error) {
 		}
 	}
 	_ = http.NewResponseController(w).SetWriteDeadline(clockx.Real().Now().Add(workTime)) // fails only where there is none
-	return methods[r.Method](h, w, r)
+	return act(h, w, r)
 }
 
 // takeNothing refuses a body with anything in it. A reset that names an entity must not empty them all.

@@ -73,6 +73,14 @@ var (
 	}
 )
 
+// Kinds returns the names of all kinds, in order.
+func Kinds() (names []string) {
+	for _, kind := range slices.Sorted(maps.Keys(targets)) {
+		names = append(names, string(kind))
+	}
+	return names
+}
+
 // MaxDelay is well past every SDK's default time-out.
 const MaxDelay = 5 * time.Minute
 
@@ -128,7 +136,7 @@ func (f *Fault) spent() bool { return f.Count > 0 && f.Struck >= f.Count }
 func (f *Fault) validate() error {
 	switch possible := targets[f.Kind]; {
 	case possible == nil:
-		return invalid("kind", "%.60q is unknown: use %s", f.Kind, list(slices.Sorted(maps.Keys(targets))))
+		return invalid("kind", "%.60q is unknown: use %s", f.Kind, list(Kinds()))
 	case f.Operation != "" && !slices.Contains(all, f.Operation):
 		return invalid("operation", "%.60q is unknown: use %s", f.Operation, list(possible))
 	case f.Operation != "" && !f.covers(f.Operation):

@@ -1,6 +1,7 @@
 package manage
 
 import (
+	"context"
 	"log/slog"
 
 	"github.com/peeklock/peeklock/broker"
@@ -13,18 +14,32 @@ func (m *Manager) LogTo(log *slog.Logger) *Manager {
 	return m
 }
 
+type askerKey struct{}
+
+// AskedBy returns a context whose changes are logged with who asked for them.
+func AskedBy(ctx context.Context, who string) context.Context {
+	return context.WithValue(ctx, askerKey{}, who)
+}
+
+func (m *Manager) logChange(ctx context.Context, what string, attributes ...any) {
+	if who := ctx.Value(askerKey{}); who != nil {
+		attributes = append(attributes, "by", who)
+	}
+	m.log.Info(what, attributes...)
+}
+
 // logged logs a change unless it failed, and returns its error.
-func (m *Manager) logged(change string, kind Kind, path string, err error) error {
+func (m *Manager) logged(ctx context.Context, change string, kind Kind, path string, err error) error {
 	if err == nil {
-		m.log.Info("an entity was "+change, "entity", path, "kind", string(kind))
+		m.logChange(ctx, "an entity was "+change, "entity", path, "kind", string(kind))
 	}
 	return err
 }
 
-func (m *Manager) logRules(path string, removed []string, added []broker.Rule) {
+func (m *Manager) logRules(ctx context.Context, path string, removed []string, added []broker.Rule) {
 	names := make([]string, len(added))
 	for i, rule := range added {
 		names[i] = rule.Name
 	}
-	m.log.Info("rules were changed", "entity", path, "removed", append([]string{}, removed...), "added", names)
+	m.logChange(ctx, "rules were changed", "entity", path, "removed", append([]string{}, removed...), "added", names)
 }

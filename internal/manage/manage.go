@@ -183,7 +183,7 @@ func (m *Manager) Create(ctx context.Context, kind Kind, path string, spec Spec,
 		if err != nil {
 			return Entity{}, err
 		}
-		return m.describe(kind, q), m.logged("created", kind, q.Name(), nil)
+		return m.describe(kind, q), m.logged(ctx, "created", kind, q.Name(), nil)
 	}
 	topic, name, err := m.topicOf(path)
 	if err != nil {
@@ -194,7 +194,7 @@ func (m *Manager) Create(ctx context.Context, kind Kind, path string, spec Spec,
 	if err != nil {
 		return Entity{}, err
 	}
-	return m.describe(kind, s.Queue), m.logged("created", kind, s.Name(), nil)
+	return m.describe(kind, s.Queue), m.logged(ctx, "created", kind, s.Name(), nil)
 }
 
 // Update replaces all of an entity's spec, and returns once that is stored. For a
@@ -209,12 +209,12 @@ func (m *Manager) Update(ctx context.Context, e Entity, spec Spec) (Entity, erro
 	if err != nil {
 		return Entity{}, err
 	}
-	return m.describe(e.Kind, e.Handle), m.logged("updated", e.Kind, e.Path(), nil)
+	return m.describe(e.Kind, e.Handle), m.logged(ctx, "updated", e.Kind, e.Path(), nil)
 }
 
 // Delete removes an entity with all its messages.
 func (m *Manager) Delete(ctx context.Context, e Entity) error {
-	return m.logged("deleted", e.Kind, e.Path(), m.delete(ctx, e))
+	return m.logged(ctx, "deleted", e.Kind, e.Path(), m.delete(ctx, e))
 }
 
 func (m *Manager) delete(ctx context.Context, e Entity) error {

@@ -50,7 +50,7 @@ func (m *Manager) ChangeRules(ctx context.Context, path string, remove []string,
 		_, err = m.plumbing.Change(ctx, s.Queue, "change rules", &command.ChangeRules{Remove: remove, Add: add})
 	}
 	if err == nil {
-		m.logRules(s.Name(), remove, add)
+		m.logRules(ctx, s.Name(), remove, add)
 	}
 	return err
 }

@@ -20,7 +20,7 @@ type Clock struct {
 // one with ?id=, or all.
 type Fault struct {
 	ID        int     `json:"id,omitempty"`        // set by the server
-	Kind      string  `json:"kind"`                // server-busy, delay, lost-lock, drop-connection, unconfirmed-send or lost-completion
+	Kind      string  `json:"kind"`                // server-busy, delay, lost-lock, drop-connection, unconfirmed-send, unconfirmed-completion or lost-completion
 	Entity    string  `json:"entity,omitempty"`    // a path; empty for all
 	Operation string  `json:"operation,omitempty"` // empty for all that the kind can strike
 	Count     int     `json:"count,omitempty"`     // how often it strikes; with no rate, zero means once

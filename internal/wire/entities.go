@@ -41,7 +41,7 @@ type Summary struct {
 	Sessions bool   `json:"requiresSession"`
 	Figures
 
-	Unavailable bool `json:"unavailable,omitempty"` // it cannot reach its store, so its figures are unknown
+	Unavailable bool `json:"unavailable,omitempty"` // it cannot reach its store or did not answer in time, so its figures are unknown
 }
 
 // Figures are an entity's live numbers. A rate is the difference between two readings of Totals.

@@ -1,11 +1,15 @@
 package servertest_test
 
 import (
+	"fmt"
 	"net/http"
 	"strings"
 	"testing"
 	"time"
 
+	"github.com/peeklock/peeklock/broker"
+	"github.com/peeklock/peeklock/internal/client"
+	"github.com/peeklock/peeklock/internal/wire"
 	"github.com/peeklock/peeklock/server/servertest"
 )
 
@@ -41,5 +45,22 @@ func TestOnlyTheControlsNeedNoKey(t *testing.T) {
 	}
 	if passed := srv.Clock.Now().Sub(start); passed < 73*time.Hour {
 		t.Errorf("only %v passed", passed)
+	}
+}
+
+func TestAListOfManyEntitiesShowsAResetAtOnce(t *testing.T) {
+	srv := servertest.Start(t)
+	for i := range 500 { // with more, lists share a reading
+		srv.Queue(fmt.Sprint("q", i), broker.QueueConfig{})
+	}
+	must(srv.Queue("orders", broker.QueueConfig{}).Send(t.Context(), broker.Message{}))
+	api := must(client.New(srv.ConnectionString))
+	defer api.Close()
+	for _, want := range []int{1, 0} {
+		var list wire.EntityList
+		if err := api.Call(t.Context(), http.MethodGet, "/entities", nil, nil, &list); err != nil || list.Sum.Counts.Active != want {
+			t.Fatalf("got %+v and %v, want %d", list.Sum.Counts, err, want)
+		}
+		srv.Reset()
 	}
 }

@@ -9,7 +9,7 @@ import (
 
 func TestTheDocsUseCommandsAndFlagsThatExist(t *testing.T) {
 	example := regexp.MustCompile("(?m)(?:^|[`|] ?)peeklock ([a-z][^`|#\n]*)")
-	for _, page := range []string{"cli.md", "dead-letters.md", "packaging.md"} {
+	for _, page := range []string{"cli.md", "dead-letters.md", "observability.md", "packaging.md"} {
 		examples := example.FindAllStringSubmatch(string(must(os.ReadFile("../../docs/"+page))), -1)
 		if len(examples) == 0 {
 			t.Errorf("%s has no examples", page)

@@ -44,7 +44,7 @@ func (a *app) commands() []*cobra.Command {
 	return []*cobra.Command{
 		a.entities(manage.Queue), a.entities(manage.Topic), a.entities(manage.Subscription), a.rules(),
 		a.send(), a.receive(), a.peek(), a.sessions(), a.purge(), a.stats(), a.deadLetters(),
-		a.config(), a.clock(), a.reset(), a.faults(), a.health(), a.version(),
+		a.config(), a.clock(), a.reset(), a.faults(), a.token(), a.health(), a.version(),
 	}
 }
 

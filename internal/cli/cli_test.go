@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"context"
 	"encoding/json"
+	"fmt"
 	"io"
 	"log/slog"
 	"net/http"
@@ -11,15 +12,18 @@ import (
 	"reflect"
 	"strings"
 	"testing"
+	"time"
 	"unicode"
 
 	"github.com/spf13/cobra"
 	"go.uber.org/goleak"
 
+	"github.com/peeklock/peeklock/clockx"
 	"github.com/peeklock/peeklock/internal/client"
 	"github.com/peeklock/peeklock/internal/connstr"
 	"github.com/peeklock/peeklock/internal/wire"
 	"github.com/peeklock/peeklock/server"
+	"github.com/peeklock/peeklock/server/servertest"
 )
 
 func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
@@ -50,7 +54,9 @@ func start(t *testing.T, dev bool, queues ...string) shell {
 	srv := must(server.Start(t.Context(), config))
 	t.Cleanup(func() { _ = srv.Close(context.Background()) })
 	t.Setenv(client.Variable, srv.ConnectionString())
-	return shell{t: t, srv: srv, ctx: t.Context(), in: strings.NewReader("")}
+	ctx, cancel := context.WithTimeout(t.Context(), 2*time.Minute) // so that a wait for what never comes names its test
+	t.Cleanup(cancel)
+	return shell{t: t, srv: srv, ctx: ctx, in: strings.NewReader("")}
 }
 
 func (s shell) input(text string) shell { s.in = strings.NewReader(text); return s }
@@ -258,9 +264,48 @@ func TestControls(t *testing.T) {
 	}
 	sh.fails("fault remove", "")
 	sh.ok("fault remove 1")
-	sh.ok("fault list").has("lost-lock orders").lacks("server-busy")
+	sh.ok("fault list").has("lost-lock orders").lacks("delay")
 	sh.ok("fault clear")
 	sh.ok("fault list").has("No faults")
+}
+
+func TestResetWorksOnAServertestServer(t *testing.T) {
+	t.Setenv(client.Variable, servertest.Start(t, "orders").ConnectionString)
+	sh := shell{t: t, ctx: t.Context()}
+	sh.ok("send orders x")
+	sh.ok("reset --yes").has("Deleted 1 message")
+}
+
+func TestATokenKeepsToItsScopeAndLifetime(t *testing.T) {
+	sh := start(t, false, "orders", "other")
+	status := func(token printed, method, path string) int {
+		r := must(http.NewRequestWithContext(t.Context(), method, "http://"+sh.srv.Addrs()[0].String()+path, nil))
+		r.Header.Set("Authorization", strings.TrimSpace(token.text))
+		r.Close = true
+		answer, err := new(http.Transport).RoundTrip(r)
+		if err != nil {
+			t.Fatal(err)
+		}
+		defer answer.Body.Close()
+		return answer.StatusCode
+	}
+	whole, scoped := sh.ok("token"), sh.ok("token --scope orders")
+	got := []int{status(whole, "GET", "/metrics"), status(scoped, "GET", "/metrics"), status(scoped, "POST", "/orders/messages"), status(scoped, "POST", "/other/messages")}
+	if !reflect.DeepEqual(got, []int{200, 401, 201, 401}) {
+		t.Errorf("got %v", got)
+	}
+
+	const year = 365 * 24 * time.Hour
+	before := clockx.Real().Now().Truncate(time.Second)
+	long := decode[token](sh.ok("token --json --lifetime 365d"))[0]
+	if long.ExpiresAt.Before(before.Add(year)) || long.ExpiresAt.After(clockx.Real().Now().Add(year)) || !strings.Contains(long.Token, fmt.Sprint("se=", long.ExpiresAt.Unix())) {
+		t.Errorf("got %+v", long)
+	}
+	for _, wide := range []string{"", "/", "orders/", "?", "%2F"} {
+		sh.fails("token --scope", wide).has("--scope")
+	}
+	sh.fails("token --lifetime 0s").has("--lifetime")
+	sh.fails("token --lifetime soon").has("--lifetime")
 }
 
 func TestFailuresNameTheirFix(t *testing.T) {

@@ -13,6 +13,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/peeklock/peeklock/internal/client"
+	"github.com/peeklock/peeklock/internal/faults"
 	"github.com/peeklock/peeklock/internal/version"
 	"github.com/peeklock/peeklock/internal/wire"
 )
@@ -40,10 +41,8 @@ func (a *app) clock() *cobra.Command {
 func (a *app) reset() *cobra.Command {
 	return a.destructive(a.command("reset", "Delete all messages and keep the entities, under --dev", "", func([]string) error {
 		// Asked first, so that nobody confirms what will be refused.
-		if info, err := get[wire.Info](a, "/info", nil); err != nil {
+		if _, err := get[wire.FaultList](a, "/faults", nil); err != nil {
 			return err
-		} else if !info.Dev {
-			return fmt.Errorf("%s has no test controls: start it with --dev", a.api.Host())
 		}
 		if err := a.confirm("delete every message, session state and duplicate history"); err != nil {
 			return err
@@ -56,7 +55,7 @@ func (a *app) reset() *cobra.Command {
 	}))
 }
 
-var faultKinds = []string{"server-busy", "delay", "lost-lock", "drop-connection", "unconfirmed-send", "unconfirmed-completion", "lost-completion"}
+var faultKinds = faults.Kinds()
 
 func (a *app) faults() *cobra.Command {
 	var fault wire.Fault

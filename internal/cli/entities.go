@@ -120,9 +120,7 @@ func (a *app) showEntity(name string, kind manage.Kind) error {
 	}
 	return a.show(e, func(s *sheet) {
 		c, t := e.Counts, e.Totals
-		if s.field(e.Kind, e.Path); e.Unavailable {
-			s.field("unavailable", "it cannot reach its store, so the counts below are unknown")
-		}
+		s.field(e.Kind, e.Path)
 		s.field("messages", fmt.Sprintf("%d active, %d locked, %d delayed, %d deferred, %d scheduled, %d in transfer",
 			c.Active, c.Locked, c.Delayed, c.Deferred, c.Scheduled, c.Transferring))
 		s.field("dead letters", fmt.Sprintf("%d, and %d of transfers", c.Dead, c.TransferDead))

@@ -78,6 +78,14 @@ func TestSendPeekReceiveAndPurge(t *testing.T) {
 	sh.fails("peek orders --state asleep").has("asleep")
 }
 
+func TestAPurgeOfATopicSaysWhatItLeaves(t *testing.T) {
+	sh := start(t, false)
+	sh.ok("topic create events")
+	if _, remarks, err := sh.run("purge events --yes"); err != nil || !strings.Contains(remarks, "subscriptions keep theirs") {
+		t.Errorf("%v, %q", err, remarks)
+	}
+}
+
 func TestJSONLinesStopAtTheFirstBadLine(t *testing.T) {
 	sh := start(t, false, "orders")
 	sh.input(numbered(1200) + "\n").ok("send orders --jsonl").has("Sent 1200 messages")

@@ -12,6 +12,7 @@ import (
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
 
+	"github.com/peeklock/peeklock/internal/manage"
 	"github.com/peeklock/peeklock/internal/wire"
 )
 
@@ -201,6 +202,9 @@ func (a *app) purge() *cobra.Command {
 			return err
 		}
 		about := ""
+		if path == e.Path && e.Kind == string(manage.Topic) {
+			a.remark("%s is a topic, which holds only its scheduled messages. Its subscriptions keep theirs: purge each by its name.", path)
+		}
 		if path == e.Path {
 			about = fmt.Sprintf(", %d now,", held(e.Counts))
 		}

@@ -66,6 +66,11 @@ func New(connection string) (c *Client, err error) {
 // Host returns the server's host:port.
 func (c *Client) Host() string { return c.to.Host }
 
+// Token returns a signature for a path and all below it. The path "" is the namespace.
+func (c *Client) Token(path string, expires time.Time) string {
+	return auth.Sign(auth.Key{Name: c.to.KeyName, Secret: c.to.Key}, "sb://"+c.to.Host+"/"+path, expires)
+}
+
 // Close lets go of idle connections.
 func (c *Client) Close() { c.transport.CloseIdleConnections() }
 
@@ -129,8 +134,7 @@ func (c *Client) request(ctx context.Context, method, path string, body any) (*h
 	if err != nil {
 		return nil, err
 	}
-	key := auth.Key{Name: c.to.KeyName, Secret: c.to.Key}
-	request.Header.Set("Authorization", auth.Sign(key, "sb://"+c.to.Host+"/", clockx.Real().Now().Add(10*time.Minute)))
+	request.Header.Set("Authorization", c.Token("", clockx.Real().Now().Add(10*time.Minute)))
 	request.Header.Set("Content-Type", "application/json")
 	return request, nil
 }

@@ -8,7 +8,6 @@ import (
 	"log/slog"
 	"net/http"
 	"net/url"
-	"strings"
 	"time"
 
 	"golang.org/x/sync/semaphore"
@@ -19,6 +18,7 @@ import (
 	"github.com/peeklock/peeklock/internal/auth"
 	"github.com/peeklock/peeklock/internal/faults"
 	"github.com/peeklock/peeklock/internal/manage"
+	"github.com/peeklock/peeklock/internal/triage"
 )
 
 // transferTime is how long a caller with a good token may take over one body.
@@ -111,16 +111,8 @@ func (c *call) run() error {
 }
 
 func (f *front) find(path string) (*actors.Queue, error) {
-	name, part, _ := strings.Cut(strings.ToLower(path), "/$")
-	e, err := f.Manager.Find(name)
-	switch {
-	case err != nil:
-	case len(name) == len(path):
-		return e.Handle, nil
-	case part == "transfer/$deadletterqueue":
-		return e.Handle.TransferDeadLetters(), nil
-	case part == "deadletterqueue" && e.Kind != manage.Topic:
-		return e.Handle.DeadLetters(), nil
+	if q, err := triage.Find(f.Manager, path); err == nil {
+		return q.Queue, nil
 	}
 	return nil, &fault{http.StatusGone, fmt.Sprintf("The messaging entity '%.300s' could not be found.", path)}
 }

@@ -81,6 +81,7 @@ func (p Plumbing) Examine(ctx context.Context, handles ...*Queue) (reports []com
 		entities = slices.SortedFunc(slices.Values(p.Namespace.all()), func(a, b *entity) int { return strings.Compare(a.name, b.name) })
 	}
 	replies, err := askEach(ctx, entities, "examine", &command.Examine{})
+	reports = slices.Grow(reports, len(replies))
 	for i, reply := range replies {
 		if reply == nil {
 			continue

@@ -81,6 +81,7 @@ func (h Host) Browse(q *Queue, query insight.Query) (page []Delivery, details []
 		}
 		return len(found) < limit && size < maxPeekSize
 	})
+	page = slices.Grow(page, len(found))
 	locks := q.locksOf(found)
 	for i := range found {
 		m := &found[i]

@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"log/slog"
 	"math"
+	"slices"
 	"strings"
 	"sync"
 	"time"
@@ -146,7 +147,9 @@ func (m *Manager) topics() (handles []*actors.Queue) {
 
 func (m *Manager) page(kind Kind, handles []*actors.Queue, skip, limit int) (page []Entity) {
 	handles = handles[min(skip, len(handles)):]
-	for _, q := range handles[:min(limit, len(handles))] {
+	handles = handles[:min(limit, len(handles))]
+	page = slices.Grow(page, len(handles))
+	for _, q := range handles {
 		page = append(page, m.describe(kind, q))
 	}
 	return page

@@ -64,8 +64,15 @@ func newConnection(f *Front, engine *amqp.Conn, client string) *connection {
 	}
 }
 
-// who names the holder of a link's locks to an operator.
-func (c *connection) who(link string) string { return fmt.Sprintf("%s, link %.100s", c.client, link) }
+// who names the holder of a link's locks to an operator. The address comes first,
+// since the rest is the client's own claim.
+func (c *connection) who(link *amqp.Attach) string {
+	identifier, _ := link.Properties.Get("com.microsoft:receiver-name")
+	if name, _ := identifier.(string); name != "" {
+		return fmt.Sprintf("%s, %.100s", c.client, name)
+	}
+	return fmt.Sprintf("%s, link %.100s", c.client, link.Name)
+}
 
 // Attach implements amqp.Handler.
 func (c *connection) Attach(l *amqp.Link) {

@@ -99,7 +99,7 @@ func (o *operation) peek() (codec.Map, error) {
 }
 
 func (o *operation) receiveDeferred() (codec.Map, error) {
-	cmd := &command.ReceiveDeferred{Numbers: required(o.args, "sequence-numbers", sequenceNumbers), Who: o.conn.who(o.link.Request.Name)}
+	cmd := &command.ReceiveDeferred{Numbers: required(o.args, "sequence-numbers", sequenceNumbers), Who: o.conn.who(o.link.Request)}
 	switch mode := required(o.args, "receiver-settle-mode", anInteger); mode {
 	case 0:
 		cmd.Receiver.Mode = broker.ReceiveAndDelete

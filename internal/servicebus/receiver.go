@@ -100,7 +100,7 @@ func (r *receiver) start(session *broker.SessionLock, reply amqp.Reply) {
 		who.Session = session.Token
 	}
 	r.conn.work.Add(1) // until the stream's last reply
-	stream, err := r.port.Submit(r.conn.engine.Context(), &command.Attach{Receiver: who, Who: r.conn.who(r.link.Request.Name)}, r.onReply)
+	stream, err := r.port.Submit(r.conn.engine.Context(), &command.Attach{Receiver: who, Who: r.conn.who(r.link.Request)}, r.onReply)
 	if err != nil {
 		r.onReply(&command.Reply{Err: err})
 	}

@@ -69,7 +69,7 @@ func (r *receiver) acceptSession(ctx context.Context, wanted *sessionRequest) {
 	if r.strikeAccept(ctx) {
 		return
 	}
-	who := r.conn.who(r.link.Request.Name)
+	who := r.conn.who(r.link.Request)
 	var cmd command.Command = &command.AcceptNextSession{Wait: wanted.wait > 0, Who: who}
 	if wanted.id != nil {
 		cmd = &command.AcceptSession{Session: *wanted.id, Who: who}

@@ -23,6 +23,16 @@ func TestSessionIDComesBackInTheFormItWasAskedIn(t *testing.T) {
 	})
 }
 
+func TestHolderIsNamedByItsIdentifierOrElseItsLink(t *testing.T) {
+	c := &connection{client: "10.0.0.7:4000"}
+	for identifier, want := range map[any]string{"billing-1": "billing-1", "": "link l", nil: "link l", int32(1): "link l"} {
+		link := &amqp.Attach{Name: "l", Properties: pairs(symbol("com.microsoft:receiver-name"), identifier)}
+		if got := c.who(link); got != "10.0.0.7:4000, "+want {
+			t.Errorf("the identifier %#v gave %q", identifier, got)
+		}
+	}
+}
+
 func TestHeldSessionCannotBeLocked(t *testing.T) {
 	inWorld(t, func(w *world) {
 		w.login().attach(fromSession("A"))

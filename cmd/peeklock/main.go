@@ -3,6 +3,7 @@ package main
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"log/slog"
 	"os"
@@ -51,7 +52,19 @@ func newRoot() *cobra.Command {
 	addGroup(root, "Server commands:", newServe(), newEmulator(emulatorConfig), newCheck(), newBackup(), newRestore())
 	addGroup(root, "Client commands:", cli.Commands()...)
 	root.AddCommand(newDemo(), newBench())
+	refuseUnknownShell(root)
 	return root
+}
+
+// refuseUnknownShell keeps cobra from answering a misspelt shell with its help
+// and the status 0, which "source <(...)" would run as a script.
+func refuseUnknownShell(root *cobra.Command) {
+	root.InitDefaultCompletionCmd()
+	cmd, _, _ := root.Find([]string{"completion"}) // it was just added
+	cmd.Args = cobra.ArbitraryArgs
+	cmd.RunE = func(*cobra.Command, []string) error {
+		return errors.New("name a shell: write peeklock completion bash, zsh, fish or powershell")
+	}
 }
 
 func addGroup(root *cobra.Command, title string, commands ...*cobra.Command) {

@@ -164,6 +164,7 @@ func TestMistakesNameTheirFix(t *testing.T) {
 	wantRefusal(t, "--config Config.json", "serve", "Config.json")
 	wantRefusal(t, "--dev=false", "serve", "--dev", "false")
 	wantRefusal(t, "65535", "serve", "--listen", "127.0.0.1:99999")
+	wantRefusal(t, "name a shell", "completion", "bsh")
 	wantRefusal(t, "name one file", "backup")
 	wantRefusal(t, "missing.backup", "restore", "missing.backup")
 	t.Setenv("PEEKLOCK_MEMORY", "perhaps")

@@ -3,6 +3,7 @@ package cli
 import (
 	"cmp"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"io"
 	"net/http"
@@ -62,6 +63,10 @@ func (a *app) faults() *cobra.Command {
 	add := a.command("add KIND [ENTITY]", "Add a fault",
 		"peeklock fault add server-busy orders --operation send --count 3\npeeklock fault add delay --delay 2s --rate 0.1 --seed 7",
 		func(args []string) (err error) {
+			// The server takes a zero as left out, so such a fault would strike.
+			if a.given("count") && fault.Count == 0 || a.given("rate") && fault.Rate == 0 {
+				return errors.New("a --count or --rate of 0 would never strike: give more, or leave the flag out")
+			}
 			if fault.Kind = args[0]; len(args) > 1 {
 				if _, fault.Entity, err = a.findMessages(args[1]); err != nil {
 					return err
@@ -87,7 +92,7 @@ func (a *app) faults() *cobra.Command {
 			return err
 		}
 		return table(a, all.Faults, "No faults.", "ID,KIND,ENTITY,OPERATION,COUNT,RATE,DELAY,STRUCK", func(f wire.Fault) []any {
-			return []any{f.ID, f.Kind, cmp.Or(f.Entity, "(all)"), cmp.Or(f.Operation, "(all)"), f.Count, f.Rate, f.Delay, f.Struck}
+			return []any{f.ID, f.Kind, cmp.Or(f.Entity, "(all)"), cmp.Or(f.Operation, "(all)"), countOf(f), cmp.Or(f.Rate, 1), f.Delay, f.Struck}
 		})
 	})
 	remove := func(query url.Values, what string) error {
@@ -99,6 +104,13 @@ func (a *app) faults() *cobra.Command {
 	return group("fault", "Make the broker misbehave for a test, under --dev", add, list,
 		a.command("remove ID", "Remove a fault", "", func(args []string) error { return remove(url.Values{"id": args}, "fault "+args[0]) }),
 		a.command("clear", "Remove all faults", "", func([]string) error { return remove(nil, "all faults") }))
+}
+
+func countOf(f wire.Fault) any {
+	if f.Count == 0 {
+		return "(no end)"
+	}
+	return f.Count
 }
 
 func (a *app) config() *cobra.Command {

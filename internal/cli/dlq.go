@@ -63,7 +63,7 @@ func (a *app) browseDead(name string, b *browsing) error {
 	if err != nil {
 		return err
 	}
-	return a.browse(path, b, "SEQ,ENQUEUED,DELIVERIES,REASON,DESCRIPTION,MESSAGE ID,CORRELATION ID,VERSION", func(m wire.Stored) []any {
+	return a.browse(path, b, "No dead letters.", "SEQ,ENQUEUED,DELIVERIES,REASON,DESCRIPTION,MESSAGE ID,CORRELATION ID,VERSION", func(m wire.Stored) []any {
 		return []any{m.SequenceNumber, m.EnqueuedAt, m.DeliveryCount, cut(m.DeadLetterReason), cut(m.DeadLetterDescription),
 			cut(m.MessageID), cut(m.CorrelationID), cut(m.ContractVersion)}
 	})
@@ -208,6 +208,13 @@ func (a *app) putNote(path string, old, change wire.Note) error {
 	}
 	if err := a.api.Call(a.ctx, http.MethodPut, "/dead-letters/note", params("path", path), note, nil); err != nil {
 		return err
+	}
+	// A note may come before its dead letters, but one on a misspelt reason guards nothing.
+	// The note is saved, so a failure of this look is not the command's.
+	query := params("path", path, "limit", 1, "bodyLimit", 1)
+	query.Set("reason", note.Reason)
+	if page, err := get[wire.Page](a, "/messages", query); err == nil && len(page.Messages) == 0 && page.Next == 0 {
+		a.remark("Warning: no dead letter has the reason %q now. Check its spelling and letter case with peeklock dlq reasons.", note.Reason)
 	}
 	return a.say(note, "Saved the note on %q.", note.Reason)
 }

@@ -207,6 +207,42 @@ func TestDeadLetterTriage(t *testing.T) {
 	sh.fails("dlq note orders Declined").has("no note")
 }
 
+func TestPeekSaysWhereAMissingMessageIs(t *testing.T) {
+	sh := start(t, false, "orders")
+	sh.ok("peek orders").is("No messages.\n")
+	sh.ok("send orders x --message-id o-1")
+	sh.kill("orders", "r", 1)
+	sh.fails("peek orders 1").has("was dead-lettered", "peeklock dlq show orders 1")
+	sh.fails("peek orders 2").has("no message with sequence number 2")
+	sh.ok("peek orders --message-id o-1").has("1 dead letter", "peeklock dlq list orders")
+	sh.ok("peek orders --json").is("")
+	sh.ok("topic create events")
+	sh.ok("peek events").has("peeklock subscription list events")
+	sh.fails("rule try events").has("write events/NAME")
+}
+
+func TestANoteOnAReasonThatNothingHasIsSavedWithAWarning(t *testing.T) {
+	sh := start(t, false, "orders")
+	sh.ok("send orders x")
+	sh.kill("orders", "Declined", 1)
+	for reason, warns := range map[string]bool{"Declined": false, "declined": true, "": true} {
+		if _, stderr, err := sh.run("dlq note orders --replay unsafe", reason); err != nil || strings.Contains(stderr, "Warning") != warns {
+			t.Errorf("a note on %q gave %q and %v", reason, stderr, err)
+		}
+		sh.ok("dlq note orders", reason).has("unsafe")
+	}
+}
+
+func TestZeroIsNotTakenForADefault(t *testing.T) {
+	sh := start(t, true, "orders")
+	sh.input("{nonsense}\n").fails("send orders --jsonl").has("line 1", "Nothing was sent")
+	sh.fails("fault add server-busy --count 0").has("never strike")
+	sh.fails("fault add server-busy --rate 0").has("never strike")
+	sh.ok("fault add lost-lock")
+	sh.ok("fault add server-busy --rate 0.5")
+	sh.ok("fault list").has("lost-lock (all) (all) 1 1 - 0", "server-busy (all) (all) (no end) 0.5 - 0")
+}
+
 func TestWhatTriagePassesOverIsAFailure(t *testing.T) {
 	sh := start(t, false)
 	sh.ok("queue create orders --max-message-size-kb 1024")

@@ -53,6 +53,8 @@ func (a *app) find(name string, kind manage.Kind) (e wire.Entity, err error) {
 	for _, path := range paths {
 		switch e, err = get[wire.Entity](a, "/entity", params("path", path)); {
 		case client.Status(err) == http.StatusNotFound:
+		case err == nil && kind == manage.Subscription && e.Kind == string(manage.Topic):
+			return e, fmt.Errorf("%s is a topic, not a subscription: write %[1]s/NAME, with a name from peeklock subscription list %[1]s", e.Path)
 		case err == nil && kind != anyKind && e.Kind != string(kind):
 			return e, fmt.Errorf("%s is a %s, not a %s: see peeklock %[2]s --help", e.Path, e.Kind, kind)
 		default:

@@ -12,6 +12,7 @@ import (
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
 
+	"github.com/peeklock/peeklock/internal/client"
 	"github.com/peeklock/peeklock/internal/manage"
 	"github.com/peeklock/peeklock/internal/wire"
 )
@@ -80,7 +81,7 @@ func (b *browsing) query(a *app, path string) (url.Values, error) {
 }
 
 // browse prints messages as JSON with their whole bodies, or else as a table.
-func (a *app) browse(path string, b *browsing, titles string, cells func(wire.Stored) []any) error {
+func (a *app) browse(path string, b *browsing, none, titles string, cells func(wire.Stored) []any) error {
 	query, err := b.query(a, path)
 	if err != nil {
 		return err
@@ -100,7 +101,7 @@ func (a *app) browse(path string, b *browsing, titles string, cells func(wire.St
 		}
 		a.progress("Read %d, up to sequence number %d", seen, page.Next)
 	}
-	if err := table(a, rows, "No messages.", titles, cells); err != nil {
+	if err := table(a, rows, none, titles, cells); err != nil {
 		return err
 	}
 	if page.Next != 0 {
@@ -145,16 +146,21 @@ func (a *app) peek() *cobra.Command {
 	cmd := a.command("peek ENTITY [SEQUENCE]", "List messages without locking them, or see why one is where it is",
 		"peeklock peek orders --state locked,deferred\npeeklock peek orders 17",
 		func(args []string) error {
-			_, path, err := a.findMessages(args[0])
+			e, path, err := a.findMessages(args[0])
 			switch {
 			case err != nil:
 				return err
 			case len(args) == 1:
-				return a.browse(path, &b, "SEQ,STATE,DELIVERIES,ENQUEUED,UNTIL,HOLDER,SESSION,MESSAGE ID,BODY", peekRow)
+				return a.browse(path, &b, noMessages(e, path), "SEQ,STATE,DELIVERIES,ENQUEUED,UNTIL,HOLDER,SESSION,MESSAGE ID,BODY", peekRow)
 			case b != (browsing{limit: shownMessages}) || a.given("reason"):
 				return errors.New("a sequence number picks one message: leave out it or the filters")
 			}
 			m, err := a.message(path, args[1])
+			if client.Status(err) == http.StatusNotFound && path == e.Path && e.Counts.Dead > 0 {
+				if _, notDead := a.message(path+deadLetterPart, args[1]); notDead == nil {
+					return fmt.Errorf("message %s was dead-lettered: see peeklock dlq show %s %[1]s", args[1], path)
+				}
+			}
 			if err != nil {
 				return err
 			}
@@ -166,6 +172,18 @@ func (a *app) peek() *cobra.Command {
 }
 
 const shownMessages = 20
+
+// noMessages says where else to look for a message that peek did not find.
+func noMessages(e wire.Entity, path string) string {
+	switch {
+	case path != e.Path:
+	case e.Kind == string(manage.Topic):
+		return "No messages. A topic holds only its scheduled ones: see peeklock subscription list " + path
+	case e.Counts.Dead > 0:
+		return fmt.Sprintf("No messages, apart from %s that peek does not search: see peeklock dlq list %s", Quantity(e.Counts.Dead, "dead letter"), path)
+	}
+	return "No messages."
+}
 
 func peekRow(m wire.Stored) []any {
 	until := cmp.Or(m.LockedUntil, m.DelayedUntil)

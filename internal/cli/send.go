@@ -222,5 +222,8 @@ func (s *lineSender) flush(messages []wire.Message, numbers []int) error {
 }
 
 func (s *lineSender) failure(number int, err error) error {
+	if s.sent == 0 {
+		return fmt.Errorf("line %d: %w\nNothing was sent", number, err)
+	}
 	return fmt.Errorf("line %d: %w\nSent: the %s before line %[1]d. Not sent: the rest, which tail -n +%[1]d gives", number, err, Quantity(s.sent, "message"))
 }

@@ -28,7 +28,7 @@ scenario("dead letters are grouped, noted, replayed and discarded", async (page)
 
   for (const key of ["j", "x", "j", "j", "x"]) await page.keyboard.press(key);
   await press(page, "Replay 2 selected");
-  await see(dialog(page), /A note says not to replay “Timeout”/);
+  await see(dialog(page), /A note says not to replay “Timeout”\. Ask Billing\./);
   await confirm(page, "Replay");
   await rows(page, 3);
   const back = await server.peek(path);

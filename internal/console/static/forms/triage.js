@@ -147,7 +147,7 @@ async function triage(verb, target, done) {
     ? h("p", {}, subject(target, found), " will go back to ", place, " alone, with a fresh delivery count.")
     : h("p", {}, subject(target, found), " will be deleted from ", place, ". ",
       target.filter && "An earlier message that joins them meanwhile may go too. ", "This cannot be undone."),
-  unsafe.map((note) => callout("warn", h("strong", {}, `A note says not to replay “${note.reason}”. `), note.text, note.owner && ` Ask ${note.owner}.`)),
+  unsafe.map((note) => callout("warn", h("strong", {}, `A note says not to replay “${note.reason}”. `), note.owner && `Ask ${note.owner}. `, note.text)),
   by.element,
   editor && h("details", {}, h("summary", {}, "Edit before replaying"), editor.element),
   meter);

@@ -133,6 +133,7 @@ func (s *Server) openDoors(manager *manage.Manager, namespaceName string) {
 		))),
 		Certificate:     s.identity.certificate,
 		MayUsePlainText: guard.MayUsePlainText,
+		Gathering:       actors.Plumbing{Namespace: s.namespace}.Gathering,
 		MaxConnections:  config.MaxConnections,
 		Logger:          log,
 	})

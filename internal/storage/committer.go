@@ -18,8 +18,8 @@ type Committer struct {
 	pacer pacer
 
 	instant   bool
-	instantMu sync.Mutex
 	instantOp [1]Op
+	stampMu   sync.Mutex // from taking a stamp until it is stored, so that they are stored in order
 
 	mu      sync.Mutex
 	waiting []group
@@ -79,8 +79,8 @@ func (c *Committer) Instant() bool { return c.instant }
 // CommitNow commits on the caller's goroutine. The store must be instant, and
 // the caller's earlier groups answered.
 func (c *Committer) CommitNow(ops []Op) error {
-	c.instantMu.Lock() // so that stamps are stored in order
-	defer c.instantMu.Unlock()
+	c.stampMu.Lock()
+	defer c.stampMu.Unlock()
 	c.instantOp[0] = c.stamp()
 	return c.store.(*Memory).Commit(ops, c.instantOp[:])
 }
@@ -148,7 +148,9 @@ func (c *Committer) commitSome(groups []group) int {
 	}
 	n := len(batch)
 	start := clockx.Real().Now()
+	c.stampMu.Lock()
 	err := c.store.Commit(append(batch, []Op{c.stamp()})...)
+	c.stampMu.Unlock()
 	took := clockx.Real().Now().Sub(start)
 	c.mu.Lock()
 	c.times.Add(took)

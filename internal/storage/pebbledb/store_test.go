@@ -20,6 +20,7 @@ import (
 
 	"github.com/peeklock/peeklock/clockx"
 	"github.com/peeklock/peeklock/internal/storage"
+	"github.com/peeklock/peeklock/internal/storage/pebbledb/faultfs"
 	"github.com/peeklock/peeklock/internal/storage/storagetest"
 )
 
@@ -115,9 +116,9 @@ func readFiles(t testing.TB, fs vfs.FS, dir string) files {
 
 func (all files) equal(other files) bool { return maps.EqualFunc(all, other, bytes.Equal) }
 
-func (all files) mount(t testing.TB) vfs.FS {
+func (all files) mount(t testing.TB) *faultfs.FS {
 	t.Helper()
-	fs := vfs.NewMem()
+	fs := faultfs.New()
 	must(t, fs.MkdirAll(testDir, 0o700))
 	for name, data := range all {
 		file, err := fs.Create(fs.PathJoin(testDir, name), vfs.WriteCategoryUnspecified)

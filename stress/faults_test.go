@@ -55,7 +55,7 @@ func TestPlantedFaultsAreCaught(t *testing.T) {
 		t.Run(f.name+"/storm", func(t *testing.T) {
 			catchWithin(t, 10, func(d dice) (caught bool) {
 				synctest.Test(t, func(t *testing.T) {
-					s := newStorm(wrap(openLiveQueue(t, config)), config)
+					s := newStorm(wrap(openLiveQueue(t, config, instant)), config)
 					s.wave(d, faultGoroutines)
 					caught = checkers[f.breaks](s.end()) != nil
 				})
@@ -64,7 +64,7 @@ func TestPlantedFaultsAreCaught(t *testing.T) {
 		})
 		t.Run(f.name+"/model", func(t *testing.T) {
 			catchWithin(t, 100, func(d dice) bool {
-				l := lockstep{wrap(openLiveQueue(t, config)), model.New(config), newScript(config, 4), tally{}, func(...any) {}}
+				l := lockstep{wrap(openLiveQueue(t, config, instant)), model.New(config), newScript(config, 4), tally{}, func(...any) {}}
 				for range 100 {
 					if l.step(d) != nil {
 						return true

@@ -59,7 +59,7 @@ func TestHistoriesAreLinearizable(t *testing.T) {
 // recordHistory runs a few clients that share their tokens, beside a few blocked calls.
 func recordHistory(t *testing.T, d dice, config model.Config, wrap func(subject) subject) (history []*event) {
 	synctest.Test(t, func(t *testing.T) {
-		live := openLiveQueue(t, config)
+		live := openLiveQueue(t, config, disk(d.oneIn(2)))
 		r, s := &recorder{subject: wrap(live)}, newScript(config, 3)
 		play := func(op model.Op) { s.learn(op, r.do(context.Background(), op)) }
 		var clients, waiters sync.WaitGroup

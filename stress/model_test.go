@@ -133,7 +133,8 @@ func TestRestartedActorsMatchModel(t *testing.T) {
 	seen := tally{}
 	rapid.Check(t, func(t *rapid.T) {
 		config, batch := drawQueue(t)
-		l := lockstep{openLiveQueue(t, config), model.New(config), newScript(config, batch, model.Restart), seen, t.Log}
+		live := openLiveQueue(t, config, disk(rapid.Bool().Draw(t, "queued")))
+		l := lockstep{live, model.New(config), newScript(config, batch, model.Restart), seen, t.Log}
 		l.run(t, func() {})
 	})
 	seen.require(t, append(slices.Clone(everyRule), "restart"))

@@ -50,7 +50,7 @@ func raceShutdowns(t *testing.T, last model.Failure, stop func(*liveQueue) error
 			d := diceFor(run)
 			config := randomConfig(d)
 			config.KeepExpired = true
-			live := openLiveQueue(t, config)
+			live := openLiveQueue(t, config, run%2 == 0)
 			r, s := &recorder{subject: live}, newScript(config, 3)
 			play := func(op model.Op) model.Failure {
 				result := r.do(context.Background(), op)

@@ -45,10 +45,10 @@ func TestStorm(t *testing.T) {
 	for name, weather := range map[string][]string{"plain": plainWeather, "sessions": sessionWeather} {
 		t.Run(name, func(t *testing.T) {
 			config, total := stormConfig(name == "sessions"), tally{}
-			for run := 0; run < *scaleFlag && !t.Failed(); run++ {
+			for run := 0; run < 2**scaleFlag && !t.Failed(); run++ {
 				// The bubble fails the test if a call never returns or a goroutine is left behind.
 				synctest.Test(t, func(t *testing.T) {
-					s, d := newStorm(openLiveQueue(t, config), config), diceFor(run)
+					s, d := newStorm(openLiveQueue(t, config, run%2 == 0), config), diceFor(run)
 					// The scheduler decides much of what happens, so go on until all of it has.
 					for wave := 0; wave < stormWaves || wave < 20 && len(s.weather().missing(weather)) > 0; wave++ {
 						s.wave(d, stormGoroutines)

@@ -105,10 +105,23 @@ type failer interface {
 	Cleanup(func())
 }
 
-func openLiveQueue(t failer, config model.Config) *liveQueue {
+// A disk says how an actor's steps are stored. To the memory store it commits them
+// itself. To any other they go through the committer, while the next step is open.
+type disk bool
+
+const instant, queued disk = false, true
+
+func (d disk) open() storage.Store {
+	if d == queued {
+		return struct{ storage.Store }{storage.NewMemory()}
+	}
+	return storage.NewMemory()
+}
+
+func openLiveQueue(t failer, config model.Config, d disk) *liveQueue {
 	ctx := context.Background()
 	clock := clockx.NewMock()
-	l := &liveQueue{clock: clock, options: actors.Options{Store: storage.NewHandle(storage.NewMemory()), Clock: clock}}
+	l := &liveQueue{clock: clock, options: actors.Options{Store: storage.NewHandle(d.open()), Clock: clock}}
 	err := l.open(ctx)
 	if err != nil {
 		t.Fatal(err)

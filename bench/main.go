@@ -170,6 +170,9 @@ func (b *bench) setting() string {
 	if average, err := os.ReadFile("/proc/loadavg"); err == nil {
 		text += " Load average before the run: " + strings.Fields(string(average))[0] + "."
 	}
+	if inMemory(b.dir) {
+		text += " **The data was in memory, where a sync is free: give -dir a folder on a disk.**"
+	}
 	if b.profiling() {
 		text += " Peeklock ran under the profiler."
 	}
@@ -177,6 +180,12 @@ func (b *bench) setting() string {
 		text += " The builds, in order: " + strings.Join(b.builds, ", ") + "."
 	}
 	return text
+}
+
+func inMemory(dir string) bool {
+	const tmpfs, ramfs = 0x01021994, 0x858458f6 // see statfs(2)
+	var about syscall.Statfs_t
+	return syscall.Statfs(dir, &about) == nil && (uint32(about.Type) == tmpfs || uint32(about.Type) == ramfs)
 }
 
 func writeJSON(path string, value any) error {

@@ -1,6 +1,7 @@
 package main
 
 import (
+	"os"
 	"path/filepath"
 	"runtime"
 	"strings"
@@ -48,5 +49,36 @@ func TestAMessageLeftInTheStoreIsFound(t *testing.T) {
 	})
 	if err == nil || !strings.Contains(err.Error(), "still holds messages") {
 		t.Errorf("got %v", err)
+	}
+}
+
+func TestEachContenderFollowsEachOther(t *testing.T) {
+	for n := 1; n <= 6; n++ {
+		pairs := map[[2]int]bool{}
+		for round := range n {
+			played := map[int]bool{}
+			for turn := range n {
+				if played[whoseTurn(round, turn, n)] = true; turn > 0 {
+					pairs[[2]int{whoseTurn(round, turn-1, n), whoseTurn(round, turn, n)}] = true
+				}
+			}
+			if len(played) != n {
+				t.Errorf("%d of %d play in round %d", len(played), n, round)
+			}
+		}
+		if n%2 == 0 && len(pairs) != n*(n-1) { // an odd number cannot be balanced in n rounds
+			t.Errorf("%d contenders meet in only %d orders", n, len(pairs))
+		}
+	}
+}
+
+func TestDataInMemoryIsPointedOut(t *testing.T) {
+	if mounts, _ := os.ReadFile("/proc/mounts"); !strings.Contains(string(mounts), " /dev/shm tmpfs ") {
+		t.Skip("it needs a tmpfs at /dev/shm")
+	}
+	for dir, want := range map[string]bool{"/dev/shm": true, "/proc": false} {
+		if text := (&bench{dir: dir}).setting(); strings.Contains(text, "in memory") != want {
+			t.Errorf("%s: %s", dir, text)
+		}
 	}
 }

@@ -57,7 +57,6 @@ type trial struct {
 }
 
 // play measures each contender once in each round, after a round to warm up.
-// The order turns by one each round, so that none always follows the same one's writes.
 func (b *bench) play(ctx context.Context, s scenario) (rows []row, err error) {
 	var trials []trial
 	for _, c := range s.contenders(b) {
@@ -77,7 +76,7 @@ func (b *bench) play(ctx context.Context, s scenario) (rows []row, err error) {
 	}
 	for round := range b.rounds + 1 {
 		for turn := range rows {
-			i := (turn + round) % len(rows)
+			i := whoseTurn(round, turn, len(rows))
 			runtime.GC() // the client starts each turn in the same state
 			got, err := trials[i].measure(ctx, time.Duration(float64(s.duration)*b.scale))
 			if err != nil {
@@ -90,6 +89,16 @@ func (b *bench) play(ctx context.Context, s scenario) (rows []row, err error) {
 		}
 	}
 	return rows, nil
+}
+
+// whoseTurn orders n contenders so that none always follows the same one, whose
+// put-off writes would then always fall into its turn. It goes out from the
+// first of the round to either side: 0, 1, -1, 2, -2.
+func whoseTurn(round, turn, n int) int {
+	if turn%2 == 1 {
+		return (round + (turn+1)/2) % n
+	}
+	return (round + n - turn/2) % n
 }
 
 // starter starts a broker for a load.

@@ -190,6 +190,7 @@ func TestDeadLetterTriage(t *testing.T) {
 		}
 	}
 	sh.typing("n\n").fails("dlq replay orders --all").has("nothing was changed")
+	sh.fails("dlq replay orders --all").has("--yes")
 	sh.fails("dlq replay orders").has("--all")
 	sh.fails("dlq replay orders 1 --all").has("in one way")
 	sh.fails("dlq replay orders 1 99").has("99")
@@ -201,7 +202,7 @@ func TestDeadLetterTriage(t *testing.T) {
 	sh.ok("dlq replay orders 1 --set-body fixed --set-property v:=2 --remove-property n").has("Replayed 1 dead letter of orders: 1")
 	sh.ok("receive orders --json").has(`"body":"fixed"`, `"v":2`).lacks(`"n":`)
 	sh.typing("yes\n").ok("dlq discard orders --reason BadSchema").has("Discarded 2 dead letters of orders: 2 3")
-	sh.ok("dlq replay orders --all").has("Replayed 3")
+	sh.ok("dlq replay orders --all --yes").has("Replayed 3")
 	sh.wantCounts("orders", wire.Counts{Active: 3})
 	sh.ok("dlq note orders Declined --delete")
 	sh.fails("dlq note orders Declined").has("no note")

@@ -188,7 +188,7 @@ func (a *app) replay() *cobra.Command {
 }
 
 // warn quotes the notes that call a part of this replay unsafe. A person is then
-// asked, and a script goes on.
+// asked, and a script needs --yes.
 func (t *triage) warn() error {
 	notes, err := t.notes(t.path)
 	if err != nil {
@@ -213,7 +213,7 @@ func (t *triage) warn() error {
 				note.Reason, len(hits), cmp.Or(note.Owner, "none"), note.Text)
 		}
 	}
-	if unsafe == 0 || t.request.DryRun || !t.canAsk() {
+	if unsafe == 0 || t.request.DryRun {
 		return nil
 	}
 	return t.confirm("replay them")

@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"fmt"
 	"maps"
+	"slices"
 	"strings"
 	"testing"
 
@@ -23,7 +24,7 @@ func TestACommitThatLostItsFirstPageIsDropped(t *testing.T) {
 		torn := maps.Clone(before)
 		for name, data := range readFiles(t, fs, testDir) {
 			if strings.HasSuffix(name, ".log") {
-				old, start := append(before[name], make([]byte, len(data))...), 0
+				old, start := slices.Concat(before[name], make([]byte, len(data))), 0
 				for start < len(data) && old[start] == data[start] {
 					start++
 				}

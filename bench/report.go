@@ -31,7 +31,7 @@ const (
 )
 
 var headings = map[metric]string{
-	throughput: "Messages/s", serverCPU: "Server CPU, µs/message", betweenCPU: "Server CPU between rounds, µs/message",
+	throughput: "Messages/s", serverCPU: "Server CPU, µs/message", betweenCPU: "Of that, between rounds",
 	clientCPU: "Client CPU, µs/message", p50: "p50, µs", p99: "p99, µs", p999: "p99.9, µs", elapsed: "Time, µs",
 	startTime: "Start to healthy, ms", memory: "Resident memory, MiB", idleCPU: "CPU, % of a core",
 	goroutines: "Goroutines", disk: "Data folder, MiB",

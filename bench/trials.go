@@ -15,7 +15,7 @@ type method func(context.Context, starter) (trial, error)
 
 // under tries a broker with a load. One instance serves all rounds, so work that
 // it puts off falls into a later round, or into the pause before one: the
-// latter is reported as CPU between rounds.
+// latter counts too, and is also reported apart.
 func under(l load) method {
 	return func(ctx context.Context, start starter) (trial, error) {
 		server, err := start(ctx, l)
@@ -31,6 +31,7 @@ func under(l load) method {
 			}
 			rested = server.settle(ctx, 50*time.Millisecond)
 			s[betweenCPU] = micros(between) / s[messages]
+			s[serverCPU] += s[betweenCPU]
 			return s, nil
 		}}, nil
 	}

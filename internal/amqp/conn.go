@@ -81,6 +81,9 @@ func (c *Conn) Serve(h Handler) error {
 
 	c.guard(func() {
 		if err := c.readLoop(); err != nil {
+			if c.in.unflushed { // the frames before a bad one still count
+				c.handler.Flush()
+			}
 			c.locked(func() { c.fail(err) })
 		}
 	})

@@ -51,3 +51,15 @@ func TestSenderIsDetachedOnlyOnceItsSendsAreAnswered(t *testing.T) {
 		})
 	}
 }
+
+func TestSendBeforeABadFrameInTheSameReadIsKept(t *testing.T) {
+	inWorld(t, func(w *world) {
+		c := w.login()
+		good := &amqp.Transfer{Handle: c.attach(to("q")), DeliveryID: amqp.Some[uint32](0), Settled: true}
+		bytes, err := amqp.AppendFrame(nil, amqp.Frame{Channel: c.Channel, Body: good, Payload: data("kept")})
+		w.check(err)
+		c.Client.Write(append(bytes, 0, 0, 0, 1, 2, 0, 0, 0)) // a frame shorter than its header
+		c.Client.ExpectClose(amqp.FramingError)
+		w.take(w.q, "kept", 1)
+	})
+}

@@ -38,6 +38,13 @@ scenario("the well-known key takes one click, and a deep link waits for it", asy
   await see(page, "Use the well-known key");
 }, refusals);
 
+scenario("a link from another site opens the console", async (page) => {
+  await page.goto(shared.url.replace("127.0.0.1", insecureHost));
+  await page.evaluate((url) => location.assign(url), new URL("/#/entity?path=orders&tab=settings", local.url).href);
+  await press(page, "Use the well-known key");
+  await see(page, "Maximum deliveries");
+}, refusals);
+
 scenario("a key signs tokens, and is neither sent nor stored", async (page) => {
   /** @type {string[]} */
   const told = [];

@@ -28,9 +28,9 @@ type web struct {
 
 // A visit is the time that a connection spends with the HTTP server.
 type visit struct {
-	raw       net.Conn
-	closed    chan struct{}
-	webSocket chan net.Conn // takes the connection back once it is upgraded
+	raw              net.Conn
+	closed, hijacked chan struct{}
+	webSocket        chan net.Conn // takes the connection back once it is upgraded
 }
 
 type visitKey struct{}
@@ -66,11 +66,11 @@ func newWeb(ctx context.Context, handler http.Handler, addr net.Addr, log *slog.
 			return context.WithValue(ctx, visitKey{}, v)
 		},
 		ConnState: func(c net.Conn, state http.ConnState) {
-			if state != http.StateClosed {
-				return
-			}
-			if v, ok := w.visits.Load(c); ok {
+			switch v, ok := w.visits.Load(c); {
+			case ok && state == http.StateClosed:
 				close(v.(*visit).closed)
+			case ok && state == http.StateHijacked:
+				close(v.(*visit).hijacked)
 			}
 		},
 	}
@@ -90,10 +90,10 @@ func (w *web) close() {
 	w.door.Close()
 }
 
-// serve speaks HTTP on c, which is on the socket raw. It returns nil when c or
-// ctx ends, or else the WebSocket that c has become.
+// serve speaks HTTP on c, which is on the socket raw. It returns nil when c has
+// ended, as it does with ctx, or else the WebSocket that c has become.
 func (w *web) serve(ctx context.Context, c, raw net.Conn) net.Conn {
-	v := &visit{raw: raw, closed: make(chan struct{}), webSocket: make(chan net.Conn, 1)}
+	v := &visit{raw: raw, closed: make(chan struct{}), hijacked: make(chan struct{}), webSocket: make(chan net.Conn, 1)}
 	w.visits.Store(c, v)
 	defer w.visits.Delete(c)
 	if !w.door.give(c) {
@@ -104,6 +104,12 @@ func (w *web) serve(ctx context.Context, c, raw net.Conn) net.Conn {
 		return webSocket
 	case <-v.closed:
 	case <-ctx.Done():
+		// After a refusal, net/http lingers for half a second, which must not outlast a shutdown.
+		raw.Close()
+		select {
+		case <-v.closed:
+		case <-v.hijacked:
+		}
 	}
 	return nil
 }

@@ -4,9 +4,9 @@
 LINT_VERSION := v2.15.0
 LINT         := $(CURDIR)/.tools/golangci-lint-$(LINT_VERSION)
 MODULES      := . interop/go interop/sql bench
-LANGUAGES    := python javascript java
+SUITES       := interop-python interop-java interop-javascript interop-console
 
-.PHONY: test build dist lint unit alerts mutants interop install-check conformance stress crash fuzz bench soak bench-sessions bench-backlog
+.PHONY: $(SUITES) test build dist lint unit alerts mutants interop install-check conformance stress crash fuzz bench soak bench-sessions bench-backlog
 
 test: lint unit alerts mutants interop install-check
 
@@ -40,11 +40,14 @@ mutants:
 interop:
 	cd interop/go && go test -race -count=1
 	cd interop/sql && go test -race -count=1
-	go build -o bin/host ./interop/host
-	for language in $(LANGUAGES); do PEEKLOCK_HOST=$(CURDIR)/bin/host scripts/suite.sh interop/$$language/run test || exit 1; done
+	cd interop/go && go test -count=1 -run Thousand
+	go build -o bin/ ./interop/host ./cmd/peeklock
+	$(MAKE) -j2 $(if $(filter output-sync,$(.FEATURES)),-O) $(SUITES)
 	cd interop/go && go test -race -count=1 -tags matrix -run Matrix
-	go build -o bin/peeklock ./cmd/peeklock
-	PEEKLOCK_BINARY=$(CURDIR)/bin/peeklock scripts/suite.sh interop/console/run test
+
+# These spend much of their time waiting, so two run at once.
+$(SUITES): interop-%:
+	PEEKLOCK_HOST=$(CURDIR)/bin/host PEEKLOCK_BINARY=$(CURDIR)/bin/peeklock scripts/suite.sh interop/$*/run test
 
 install-check:
 	scripts/install-check.sh

@@ -85,6 +85,10 @@ func SleepUntil(ctx context.Context, c Clock, t time.Time) error {
 	if err := ctx.Err(); err != nil || !t.After(c.Now()) {
 		return err
 	}
+	if c == system && ctx.Done() == nil { // spare the timer's goroutine
+		time.Sleep(time.Until(t))
+		return nil
+	}
 	due := make(chan struct{})
 	timer := c.At(t, func() { close(due) })
 	defer timer.Stop()

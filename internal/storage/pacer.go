@@ -41,8 +41,8 @@ type pacer struct {
 const (
 	window = 25 * time.Millisecond
 
-	// busyRate is about 8,000 messages a second, sent and completed. Below it there is little to save.
-	busyRate = 32_000
+	// busyRate is about 11,000 messages a second, sent and completed. Below it there is little to save.
+	busyRate = 44_000
 
 	keptShare     = 0.85 // of the free rate, in one window of every two
 	gatherWindows = 40   // before the free rate is measured again

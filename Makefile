@@ -47,7 +47,7 @@ interop:
 
 # These spend much of their time waiting, so two run at once.
 $(SUITES): interop-%:
-	PEEKLOCK_HOST=$(CURDIR)/bin/host PEEKLOCK_BINARY=$(CURDIR)/bin/peeklock scripts/suite.sh interop/$*/run test
+	INTEROP_HOST=$(CURDIR)/bin/host INTEROP_BINARY=$(CURDIR)/bin/peeklock scripts/suite.sh interop/$*/run test
 
 install-check:
 	scripts/install-check.sh

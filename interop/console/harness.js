@@ -25,7 +25,7 @@ export function sign(key, seconds = 3600) {
 
 /** @param {string[]} flags @param {string} listen */
 export async function serve(flags, listen = "127.0.0.1:0") {
-  const child = spawn(process.env.PEEKLOCK_BINARY ?? assert.fail("start this with ./run"), ["serve", "--memory", "--listen", listen, ...flags], { stdio: ["ignore", "pipe", "pipe"] });
+  const child = spawn(process.env.INTEROP_BINARY ?? assert.fail("start this with ./run"), ["serve", "--memory", "--listen", listen, ...flags], { stdio: ["ignore", "pipe", "pipe"] });
   const exited = once(child, "exit");
   process.once("exit", () => child.kill());
   let log = "";

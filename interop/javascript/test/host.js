@@ -17,7 +17,7 @@ export const tlsConnectionString = host.tlsConnectionString;
 
 /** @returns {Promise<string>} the host's greeting */
 async function start() {
-  const program = process.env.PEEKLOCK_HOST || fileURLToPath(new URL("../../../bin/host", import.meta.url));
+  const program = process.env.INTEROP_HOST || fileURLToPath(new URL("../../../bin/host", import.meta.url));
   const child = spawn(program, { stdio: ["pipe", "pipe", "inherit"] });
   const exit = once(child, "exit");
   const [line] = await Promise.race([

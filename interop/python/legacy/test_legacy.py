@@ -17,7 +17,7 @@ from host import Host
 @pytest.fixture(scope="module")
 def host():
     try:
-        host = Host(os.environ["PEEKLOCK_HOST"], "-listen", "127.0.0.1:5671")
+        host = Host(os.environ["INTEROP_HOST"], "-listen", "127.0.0.1:5671")
     except RuntimeError as error:
         pytest.exit(f"{error}. These tests need 127.0.0.1:5671: is it taken?", returncode=1)
     with closing(host):

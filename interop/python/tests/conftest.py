@@ -17,7 +17,7 @@ from host import Host
 @pytest.fixture(scope="session")
 def host():
     """Each worker has a host of its own, so a test may move its clock or stop it."""
-    with closing(Host(os.environ["PEEKLOCK_HOST"])) as host:
+    with closing(Host(os.environ["INTEROP_HOST"])) as host:
         yield host
 
 

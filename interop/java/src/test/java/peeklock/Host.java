@@ -32,7 +32,7 @@ final class Host {
     private final JsonNode greeting;
 
     Host() throws IOException {
-        String program = Objects.requireNonNull(System.getenv("PEEKLOCK_HOST"), "PEEKLOCK_HOST is not set: use ./run test");
+        String program = Objects.requireNonNull(System.getenv("INTEROP_HOST"), "INTEROP_HOST is not set: use ./run test");
         process = new ProcessBuilder(program).redirectError(ProcessBuilder.Redirect.INHERIT).start();
         greeting = JSON.readTree(process.inputReader().readLine());
     }

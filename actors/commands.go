@@ -124,10 +124,6 @@ func administer(host broker.Host, q *broker.Queue, cmd command.Command) ([]broke
 		return nil, host.CreateSubscription(cmd.Subscription, cmd.Rules)
 	case *command.DeleteSubscription:
 		return nil, host.DeleteSubscription(q)
-	case *command.AddRule:
-		return nil, host.ChangeRules(q, nil, []broker.Rule{cmd.Rule})
-	case *command.RemoveRule:
-		return nil, host.ChangeRules(q, []string{cmd.Name}, nil)
 	case *command.ChangeRules:
 		return nil, host.ChangeRules(q, cmd.Remove, cmd.Add)
 	case *command.ListRules:

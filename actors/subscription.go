@@ -100,13 +100,13 @@ func subscriptionSettings(c broker.SubscriptionConfig) journal.Settings {
 // AddRule adds a rule for messages sent from now on. A bad expression gives a
 // [broker.FieldError] with its position. The default rule stays until it is removed.
 func (s *Subscription) AddRule(ctx context.Context, rule broker.Rule) error {
-	_, err := s.port.call(ctx, "add rule", writes, &command.AddRule{Rule: cloneRule(rule)})
+	_, err := s.port.call(ctx, "add rule", writes, &command.ChangeRules{Add: []broker.Rule{cloneRule(rule)}})
 	return err
 }
 
 // RemoveRule removes a rule. A subscription with no rules gets no messages.
 func (s *Subscription) RemoveRule(ctx context.Context, name string) error {
-	_, err := s.port.call(ctx, "remove rule", writes, &command.RemoveRule{Name: name})
+	_, err := s.port.call(ctx, "remove rule", writes, &command.ChangeRules{Remove: []string{name}})
 	return err
 }
 

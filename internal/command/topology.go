@@ -26,18 +26,6 @@ type CreateSubscription struct {
 // DeleteSubscription deletes the port's subscription.
 type DeleteSubscription struct{ is }
 
-// AddRule adds a rule to the port's subscription.
-type AddRule struct {
-	is
-	Rule broker.Rule
-}
-
-// RemoveRule removes a rule from the port's subscription.
-type RemoveRule struct {
-	is
-	Name string
-}
-
 // ChangeRules removes some of the subscription's rules and adds others, all or
 // none. Every message meets either the old rules or the new.
 type ChangeRules struct {

@@ -47,7 +47,7 @@ func (o *operation) addRule() (codec.Map, error) {
 	rule.Filter, rule.Action = sqlOf(description, "sql-filter"), sqlOf(description, "sql-rule-action")
 	rule.Correlation = correlationOf(description)
 	o.args.err = cmp.Or(o.args.err, description.err)
-	_, err := o.call(&command.AddRule{Rule: rule})
+	_, err := o.call(&command.ChangeRules{Add: []broker.Rule{rule}})
 	return nil, o.loggedRules([]string{}, []string{rule.Name}, err)
 }
 
@@ -80,7 +80,7 @@ func correlationOf(description *arguments) *broker.CorrelationFilter {
 
 func (o *operation) removeRule() (codec.Map, error) {
 	name := required(o.args, "rule-name", aString)
-	_, err := o.call(&command.RemoveRule{Name: name})
+	_, err := o.call(&command.ChangeRules{Remove: []string{name}})
 	return nil, o.loggedRules([]string{name}, []string{}, err)
 }
 

@@ -81,10 +81,8 @@ func Parse(data []byte) (Envelope, error) {
 	e.MessageID = fieldText(properties[codec.PropMessageID])
 	if properties[codec.PropMessageID] == nil {
 		properties[codec.PropMessageID] = appendNewID(make([]byte, 0, 40))
-		e.Data = bytes.Join([][]byte{
-			sections.Header, sections.DeliveryAnnotations, sections.MessageAnnotations,
-			properties.Append(make([]byte, 0, 128)), sections.ApplicationProperties, sections.Body, sections.Footer,
-		}, nil)
+		sections.Properties = properties.Append(make([]byte, 0, 128))
+		e.Data = Join(sections)
 	}
 	return e, nil
 }

@@ -1,6 +1,7 @@
 package payload
 
 import (
+	"bytes"
 	"slices"
 
 	"github.com/peeklock/peeklock/internal/amqp/codec"
@@ -53,7 +54,8 @@ func (c Content) Revise(size int, r Revision) (Envelope, error) {
 
 // Join encodes a whole message.
 func Join(s codec.Sections) []byte {
-	return slices.Concat(s.Header, s.DeliveryAnnotations, s.MessageAnnotations, s.Properties, s.ApplicationProperties, s.Body, s.Footer)
+	// Unlike slices.Concat, this does not clear the memory first.
+	return bytes.Join([][]byte{s.Header, s.DeliveryAnnotations, s.MessageAnnotations, s.Properties, s.ApplicationProperties, s.Body, s.Footer}, nil)
 }
 
 // weigh measures what an edit can grow, apart from how it is framed.

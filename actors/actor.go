@@ -45,8 +45,8 @@ type state struct {
 	draining  []*receiver
 	receivers int
 
-	held      []answer // what waits for the open step
-	directory *directory
+	held   []answer // what waits for the open step
+	entity *entity
 }
 
 // Besides *request, the mailbox takes these, and the results of the actor's

@@ -67,6 +67,9 @@ func weigh(cmd command.Command) (items, content int) {
 		for i := range cmd.States {
 			content += len(cmd.States[i].State)
 		}
+		for i := 0; cmd.Edit != nil && i < len(cmd.Edit.Writes); i++ {
+			items, content = items+1, content+len(cmd.Edit.Writes[i].Value)
+		}
 		for i := range cmd.Sends {
 			n, size := weigh(&cmd.Sends[i])
 			items, content = items+n, content+size

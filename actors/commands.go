@@ -134,6 +134,20 @@ func administer(host broker.Host, q *broker.Queue, cmd command.Command) ([]broke
 
 func transact(host broker.Host, cmd *command.Transact) ([]broker.Receipt, error) {
 	tx := host.Begin()
+	if cmd.Edit != nil {
+		if err := tx.Edit(cmd.Edit); err != nil {
+			return nil, err
+		}
+	}
+	for _, c := range cmd.Clears {
+		q, err := host.Queue(c.Place)
+		if err == nil {
+			err = tx.Clear(q, c.Session, c.ScheduledOnly)
+		}
+		if err != nil {
+			return nil, err
+		}
+	}
 	for _, s := range cmd.Settlements {
 		q, err := host.Queue(s.Place)
 		if err == nil {

@@ -119,7 +119,11 @@ func (n *Namespace) createAll(batch []*creation) {
 
 // makeRoom checks that an entity can join those that exist, and some more that are about to.
 func (n *Namespace) makeRoom(record journal.Entity, more int) error {
-	if err := cmp.Or(broker.ValidateName(record.Name), n.checkForwarding(record.Name, record.Settings)); err != nil {
+	name := record.Name
+	if record.Kind == journal.KindDepot {
+		name = strings.TrimPrefix(name, journal.DepotMark)
+	}
+	if err := cmp.Or(broker.ValidateName(name), n.checkForwarding(record.Name, record.Settings)); err != nil {
 		return err
 	}
 	if old := n.entities[strings.ToLower(record.Name)]; old != nil && !old.isClosed() {

@@ -119,7 +119,9 @@ func (d *directory) list() []*description {
 // descriptions collects the notices of an entity that has just been loaded, and has no receivers.
 type descriptions []journal.Subscription
 
-func (*descriptions) Stirred(journal.Place)           {}
-func (*descriptions) SessionStirred(broker.LockToken) {}
+func (*descriptions) Stirred(journal.Place)                    {}
+func (*descriptions) SessionStirred(broker.LockToken)          {}
+func (*descriptions) Unheard(string, journal.Part)             {}
+func (*descriptions) Written(journal.Revision, []journal.Span) {}
 
 func (all *descriptions) Described(record journal.Subscription) { *all = append(*all, record) }

@@ -14,12 +14,13 @@ import (
 
 // entity is the outside of an actor: the part that any goroutine may touch.
 type entity struct {
-	ns      *Namespace
-	id      journal.EntityID
-	name    string
-	isTopic bool
+	ns   *Namespace
+	id   journal.EntityID
+	name string
+	kind string // journal.KindQueue or one of its like
 
 	directory directory
+	shelf     shelf
 
 	room   *semaphore.Weighted
 	lastID atomic.Uint64
@@ -145,10 +146,17 @@ func (e *entity) close(reason error) {
 	}
 }
 
-func (e *entity) isClosed() bool {
+func (e *entity) isClosed() bool { return e.whyClosed() != nil }
+
+func (e *entity) whyClosed() error {
 	e.gate.RLock()
 	defer e.gate.RUnlock()
-	return e.closed != nil
+	return e.closed
+}
+
+// isServiceBus reports whether it is a queue or a topic.
+func (e *entity) isServiceBus() bool {
+	return e.kind == journal.KindQueue || e.kind == journal.KindTopic
 }
 
 // silence reports whether this call was the one to end all sending.

@@ -50,7 +50,8 @@ type Namespace struct {
 	shedding atomic.Bool
 	down     sync.Map // *entity to the error that keeps it from working
 
-	topology topology
+	topology  topology
+	onUnheard atomic.Pointer[func(path string)]
 
 	life      context.Context // ends when Close is first called
 	endLife   context.CancelFunc

@@ -8,14 +8,13 @@ import (
 	"slices"
 	"strings"
 	"sync/atomic"
-	"time"
 
 	"golang.org/x/sync/errgroup"
 
 	"github.com/peeklock/peeklock/broker"
-	"github.com/peeklock/peeklock/clockx"
 	"github.com/peeklock/peeklock/internal/command"
 	"github.com/peeklock/peeklock/internal/insight"
+	"github.com/peeklock/peeklock/internal/journal"
 )
 
 // operate runs in the actor.
@@ -70,7 +69,7 @@ func askEach(ctx context.Context, entities []*entity, op string, cmd command.Ope
 }
 
 // Examine reports on the entities that the handles belong to, or with none on all
-// in name order. Each topic is followed by its subscriptions. If an entity cannot
+// queues and topics in name order. Each topic is followed by its subscriptions. If an entity cannot
 // answer, the others' reports come with its error.
 func (p Plumbing) Examine(ctx context.Context, handles ...*Queue) (reports []command.Report, err error) {
 	var entities []*entity
@@ -78,7 +77,8 @@ func (p Plumbing) Examine(ctx context.Context, handles ...*Queue) (reports []com
 		entities = append(entities, q.port.entity)
 	}
 	if entities == nil {
-		entities = slices.SortedFunc(slices.Values(p.Namespace.all()), func(a, b *entity) int { return strings.Compare(a.name, b.name) })
+		entities = slices.DeleteFunc(p.Namespace.all(), func(e *entity) bool { return !e.isServiceBus() })
+		slices.SortFunc(entities, func(a, b *entity) int { return strings.Compare(a.name, b.name) })
 	}
 	replies, err := askEach(ctx, entities, "examine", &command.Examine{})
 	reports = slices.Grow(reports, len(replies))
@@ -87,7 +87,7 @@ func (p Plumbing) Examine(ctx context.Context, handles ...*Queue) (reports []com
 			continue
 		}
 		for _, report := range reply.Findings.Reports {
-			report.Entity, report.IsTopic = entities[i].name, entities[i].isTopic
+			report.Entity, report.IsTopic = entities[i].name, entities[i].kind != journal.KindQueue
 			reports = append(reports, report)
 		}
 	}
@@ -126,7 +126,7 @@ func failuresOf(entities ...*entity) (n uint64) {
 func (p Plumbing) Reset(ctx context.Context) (messages int, err error) {
 	entities := p.Namespace.all()
 	before := failuresOf(entities...)
-	err = settleTraffic(ctx, entities, func() error {
+	_, err = settleTraffic(ctx, entities, func() error {
 		replies, err := askEach(ctx, entities, "reset", &command.Reset{})
 		for _, reply := range replies {
 			if reply != nil {
@@ -139,88 +139,4 @@ func (p Plumbing) Reset(ctx context.Context) (messages int, err error) {
 		err = errCutShort
 	}
 	return messages, err
-}
-
-// Advance has shift move the namespace's clock by d in all, and returns once
-// everything that came due has happened and is stored. An entity acts on its own
-// deadlines in their order however far the clock jumps. But what it forwards must
-// arrive on time, so the clock stops at the first thousand deadlines of those that do.
-func (p Plumbing) Advance(ctx context.Context, d time.Duration, shift func(time.Duration)) error {
-	const maxStops = 1000
-	n, entities := p.Namespace, p.Namespace.all()
-	for stops := 0; stops < maxStops && d > 0; stops++ {
-		var forwarders []*entity
-		step := d
-		err := settleTraffic(ctx, entities, nil, func(e *entity, t insight.Traffic) {
-			if t.Forwards {
-				forwarders = append(forwarders, e)
-			}
-			if !t.Next.IsZero() {
-				step = min(step, max(t.Next.Sub(n.clock.Now()), time.Microsecond))
-			}
-		})
-		if err != nil {
-			return err
-		}
-		shift(step)
-		entities, d = forwarders, d-step
-	}
-	shift(d)
-	if err := settleTraffic(ctx, n.all(), nil, nil); err != nil {
-		return err
-	}
-	// Every commit stores the time. If nothing came due, a restart would undo the advance.
-	if err := n.committer.Commit(); err != nil {
-		return fmt.Errorf("%w: %w", broker.ErrOutcomeUnknown, err)
-	}
-	return nil
-}
-
-// settleTraffic waits for the messages between entities, and for those that their
-// arrival sets off, as far as one can hop. It calls before ahead of each hop, and
-// last with the final word of each entity. Either may be nil.
-func settleTraffic(ctx context.Context, entities []*entity, before func() error, last func(*entity, insight.Traffic)) error {
-	const maxRounds = 8
-	traffic := make([]insight.Traffic, len(entities))
-	for round, moved := 0, true; moved && round < maxRounds; round++ {
-		if before != nil {
-			if err := before(); err != nil {
-				return err
-			}
-		}
-		replies, err := askEach(ctx, entities, "track", &command.Track{})
-		if err != nil {
-			return err
-		}
-		moved = false
-		for i, reply := range replies {
-			if reply == nil {
-				continue
-			}
-			now := reply.Findings.Traffic
-			moved, traffic[i] = moved || now.Shipped != traffic[i].Shipped, now
-			if err := entities[i].awaitAnswers(ctx, now); err != nil {
-				return err
-			}
-		}
-	}
-	for i := 0; last != nil && i < len(entities); i++ {
-		last(entities[i], traffic[i])
-	}
-	return nil
-}
-
-// awaitAnswers polls, which is good enough for a test's controls.
-func (e *entity) awaitAnswers(ctx context.Context, t insight.Traffic) error {
-	for shipped := t.Shipped; t.Answered < shipped; {
-		if err := clockx.SleepUntil(ctx, clockx.Real(), clockx.Real().Now().Add(time.Millisecond)); err != nil {
-			return err
-		}
-		replies, err := askEach(ctx, []*entity{e}, "track", &command.Track{})
-		if replies[0] == nil {
-			return err
-		}
-		t = replies[0].Findings.Traffic
-	}
-	return nil
 }

@@ -21,6 +21,16 @@ func (p Plumbing) Create(ctx context.Context, record journal.Entity) (*Queue, er
 	return newQueue(e.rootPort()), nil
 }
 
+// Hub returns the event hub with that name, in any letter case. Its handle can be
+// the [Target] of a transaction.
+func (p Plumbing) Hub(name string) (*Queue, error) {
+	e, err := p.Namespace.findKind(name, journal.KindHub)
+	if err != nil {
+		return nil, &opError{"look up", name, err}
+	}
+	return newQueue(e.rootPort()), nil
+}
+
 // CreateSubscription is [Topic.CreateSubscription] for a whole record.
 func (Plumbing) CreateSubscription(ctx context.Context, t *Topic, record journal.Subscription, rules []broker.Rule) (*Subscription, error) {
 	return t.createSubscription(ctx, record, rules)

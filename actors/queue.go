@@ -50,12 +50,12 @@ func (n *Namespace) UpdateQueue(ctx context.Context, name string, config broker.
 // later calls on its handles, get [broker.ErrEntityNotFound]. Messages that it
 // has forwarded, or taken for another entity, are delivered first.
 func (n *Namespace) DeleteQueue(ctx context.Context, name string) error {
-	return n.delete(ctx, name, false)
+	return n.delete(ctx, name, journal.KindQueue)
 }
 
 // Queue returns a handle to the queue with that name, in any letter case.
 func (n *Namespace) Queue(name string) (*Queue, error) {
-	e, err := n.findKind(name, false)
+	e, err := n.findKind(name, journal.KindQueue)
 	if err != nil {
 		return nil, &opError{"look up", name, err}
 	}
@@ -64,7 +64,7 @@ func (n *Namespace) Queue(name string) (*Queue, error) {
 
 // Queues returns a handle to each queue, in name order.
 func (n *Namespace) Queues() (queues []*Queue) {
-	for _, e := range n.list(false) {
+	for _, e := range n.list(journal.KindQueue) {
 		queues = append(queues, newQueue(e.rootPort()))
 	}
 	return queues

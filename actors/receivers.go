@@ -200,7 +200,7 @@ func (s *state) Stirred(place journal.Place) { s.stir(s.lines[place]) }
 func (s *state) SessionStirred(token broker.LockToken) { s.stir(s.sessions[token]) }
 
 func (s *state) Described(record journal.Subscription) {
-	s.onceStored(func() { s.directory.publish(record) })
+	s.onceStored(func() { s.entity.directory.publish(record) })
 	// Its receivers may not be allowed any more.
 	for part := journal.Main; part <= journal.TransferDeadLetters; part++ {
 		s.Stirred(journal.Place{Sub: record.Sub, Part: part})

@@ -38,7 +38,7 @@ type (
 // load reads an entity from the store, but for its bodies. A new one is loaded from nil.
 func (e *entity) load(record journal.Entity, from storage.Reader) (*state, error) {
 	s := &state{
-		journal: journal.New(e.id), directory: &e.directory,
+		journal: journal.New(e.id), entity: e,
 		lines: map[journal.Place]*line{}, sessions: map[broker.LockToken]*line{},
 	}
 	err := catching(func() (err error) {
@@ -56,6 +56,7 @@ func (e *entity) load(record journal.Entity, from storage.Reader) (*state, error
 	var all descriptions
 	s.host.Report(&all)
 	e.directory.reset(all)
+	e.shelf.publish(s.host.Revision(), []journal.Span{{Prefix: true}}) // a commit that failed may have been stored
 	return s, nil
 }
 

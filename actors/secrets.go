@@ -8,17 +8,23 @@ import (
 // KeepAuthority returns the certificate authority that the store holds. If it
 // holds none, it stores fresh and returns that.
 func (p Plumbing) KeepAuthority(fresh []byte) ([]byte, error) {
+	return p.KeepSecret("tls-authority", fresh)
+}
+
+// KeepSecret is [Plumbing.KeepAuthority] for any secret that the server makes
+// for itself. The name is part of the format.
+func (p Plumbing) KeepSecret(name string, fresh []byte) ([]byte, error) {
 	n := p.Namespace
 	// The turn keeps two callers from both storing one, and the store from closing.
 	if n.topology.turn.Acquire(n.life, 1) != nil {
 		return nil, broker.ErrClosed
 	}
 	defer n.topology.turn.Release(1)
-	kept, err := journal.ReadAuthority(n.store)
+	kept, err := journal.ReadSecret(n.store, name)
 	if err != nil || kept != nil {
 		return kept, err
 	}
-	if err := n.committer.Commit(journal.AuthorityOp(fresh)); err != nil {
+	if err := n.committer.Commit(journal.SecretOp(name, fresh)); err != nil {
 		return nil, err
 	}
 	return fresh, nil

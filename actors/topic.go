@@ -38,12 +38,12 @@ func (n *Namespace) UpdateTopic(ctx context.Context, name string, config broker.
 
 // DeleteTopic is [Namespace.DeleteQueue] for a topic with its subscriptions.
 func (n *Namespace) DeleteTopic(ctx context.Context, name string) error {
-	return n.delete(ctx, name, true)
+	return n.delete(ctx, name, journal.KindTopic)
 }
 
 // Topic returns a handle to the topic with that name, in any letter case.
 func (n *Namespace) Topic(name string) (*Topic, error) {
-	e, err := n.findKind(name, true)
+	e, err := n.findKind(name, journal.KindTopic)
 	if err != nil {
 		return nil, &opError{"look up", name, err}
 	}
@@ -52,7 +52,7 @@ func (n *Namespace) Topic(name string) (*Topic, error) {
 
 // Topics returns a handle to each topic, in name order.
 func (n *Namespace) Topics() (topics []*Topic) {
-	for _, e := range n.list(true) {
+	for _, e := range n.list(journal.KindTopic) {
 		topics = append(topics, newTopic(e))
 	}
 	return topics

@@ -38,11 +38,11 @@ func (n *Namespace) checkForwarding(source string, settings journal.Settings) er
 	for _, f := range [...]struct{ field, target string }{
 		{"ForwardTo", settings.ForwardTo}, {"ForwardDeadLetteredMessagesTo", settings.ForwardDeadLetteredMessagesTo},
 	} {
-		switch _, err := n.find(f.target); {
+		switch target, err := n.find(f.target); {
 		case f.target == "":
 		case strings.EqualFold(f.target, source):
 			return &broker.FieldError{Field: f.field, Problem: "an entity cannot forward to itself: name another"}
-		case err != nil:
+		case err != nil || !target.isServiceBus():
 			return &broker.FieldError{Field: f.field, Problem: fmt.Sprintf("there is no queue or topic %.300q: create it first", f.target)}
 		}
 	}
@@ -57,9 +57,9 @@ func (p port) update(ctx context.Context, cmd *command.Update) error {
 	return err
 }
 
-func (n *Namespace) delete(ctx context.Context, name string, isTopic bool) error {
+func (n *Namespace) delete(ctx context.Context, name, kind string) error {
 	err := n.change(ctx, func() error {
-		e, err := n.findKind(name, isTopic)
+		e, err := n.findKind(name, kind)
 		if err != nil && len(n.topology.unsure) > 0 {
 			// This may be the retry of a failed delete, whose entity a restart would bring back.
 			return cmp.Or(n.commitTopology(nil), err)
@@ -152,7 +152,7 @@ func (n *Namespace) commitTopology(ops []storage.Op) error {
 
 func (n *Namespace) newEntity(record journal.Entity, from storage.Reader) (*entity, *state, error) {
 	e := &entity{
-		ns: n, id: record.ID, name: record.Name, isTopic: record.Kind == journal.KindTopic,
+		ns: n, id: record.ID, name: record.Name, kind: record.Kind,
 		room: semaphore.NewWeighted(queueRoom), stopped: make(chan struct{}),
 	}
 	s, err := e.load(record, from)
@@ -180,20 +180,20 @@ func (n *Namespace) find(name string) (*entity, error) {
 	return e, nil
 }
 
-func (n *Namespace) findKind(name string, isTopic bool) (*entity, error) {
-	e, err := n.find(name)
-	switch {
-	case err != nil || e.isTopic == isTopic:
+func (n *Namespace) findKind(name, kind string) (*entity, error) {
+	switch e, err := n.find(name); {
+	case err != nil || e.kind == kind:
 		return e, err
-	case e.isTopic:
-		return nil, fmt.Errorf("%w: that is the name of a topic", broker.ErrEntityNotFound)
+	case e.kind == journal.KindDepot:
+		return nil, broker.ErrEntityNotFound
+	default:
+		return nil, fmt.Errorf("%w: that is the name of a %s", broker.ErrEntityNotFound, e.kind)
 	}
-	return nil, fmt.Errorf("%w: that is the name of a queue", broker.ErrEntityNotFound)
 }
 
-// list returns the queues or the topics, in name order.
-func (n *Namespace) list(isTopic bool) []*entity {
-	entities := slices.DeleteFunc(n.all(), func(e *entity) bool { return e.isTopic != isTopic || e.isClosed() })
+// list returns the entities of one kind, in name order.
+func (n *Namespace) list(kind string) []*entity {
+	entities := slices.DeleteFunc(n.all(), func(e *entity) bool { return e.kind != kind || e.isClosed() })
 	slices.SortFunc(entities, func(a, b *entity) int { return strings.Compare(a.name, b.name) })
 	return entities
 }

@@ -204,9 +204,13 @@ func (h Host) Traffic() insight.Traffic {
 		t.Answered = min(t.Answered, r.waiting[0].number-1)
 	}
 	for f := range e.families {
-		t.Forwards = t.Forwards || f.config.ForwardTo != "" || f.config.ForwardDeadLetteredMessagesTo != ""
+		t.Timed = t.Timed || e.depot != nil || f.config.ForwardTo != "" || f.config.ForwardDeadLetteredMessagesTo != ""
+		if f.config.LockDuration == journal.Unending {
+			t.Busy += f.main.counts.Active + f.main.counts.Locked + f.dead.counts.Locked
+			t.Moves += f.counters.Arrived + f.counters.Delivered
+		}
 	}
-	if t.Forwards {
+	if t.Timed {
 		t.Next, _ = h.NextDeadline()
 	}
 	return t

@@ -111,7 +111,7 @@ func (c QueueConfig) checkUpdate(old QueueConfig) error {
 	case c.EnablePartitioning != old.EnablePartitioning:
 		return invalid("EnablePartitioning", fixed)
 	}
-	return c.Validate()
+	return nil
 }
 
 func (c QueueConfig) withDefaults() QueueConfig {

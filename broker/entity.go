@@ -1,6 +1,7 @@
 package broker
 
 import (
+	"cmp"
 	cryptorand "crypto/rand"
 	"math"
 	"math/rand/v2"
@@ -16,6 +17,7 @@ type entity struct {
 	id    journal.EntityID
 	root  *family // a topic's holds its scheduled messages
 	topic *topic  // nil for a queue
+	depot *depot  // nil unless the topic is one
 
 	journal *journal.Journal
 	tokens  *rand.ChaCha8
@@ -69,8 +71,11 @@ func newEntity(record journal.Entity, j *journal.Journal) (*entity, error) {
 
 	e := &entity{id: record.ID, journal: j, tokens: rand.NewChaCha8(seed), now: math.MinInt64}
 	e.outbox.last.Sub = journal.TransferCounter
-	if record.Kind == journal.KindTopic {
+	switch record.Kind {
+	case journal.KindTopic:
 		e.topic = newTopic()
+	case journal.KindDepot:
+		e.topic, e.depot = newTopic(), &depot{revision: journal.Revision{Load: e.tokens.Uint64()}}
 	}
 	e.root = e.newFamily(0, record.Name, record.Name, config)
 	e.root.profile = record.Profile
@@ -105,7 +110,7 @@ func (q *Queue) isTopic() bool { return q.topic != nil && q == q.root.main }
 
 // reconfigure puts new settings into force. Locks and messages keep the times that they have.
 func (f *family) reconfigure(config QueueConfig) error {
-	if err := config.checkUpdate(f.config); err != nil {
+	if err := cmp.Or(config.checkUpdate(f.config), f.validate(config)); err != nil {
 		return err
 	}
 	f.config = config.withDefaults()

@@ -101,6 +101,7 @@ func (h Host) Ready(q *Queue) int { return q.counts.Active }
 func (h Host) Listen(q *Queue, delta int) {
 	q.listeners += delta
 	q.use()
+	q.noteIfUnheard()
 }
 
 // TakeBack undoes a hand-out that its receiver has not heard of, and reports
@@ -216,15 +217,19 @@ func (h Host) Rules(q *Queue, skip, limit int) ([]Rule, error) {
 // notice is something that the host must hear of, so that it need not poll
 // thousands of queues and sessions. One of its fields is set.
 type notice struct {
-	queue     *Queue       // it has listeners, and may have something for them
-	session   *sessionLock // it has ended, or may have a message to deliver
-	described *family      // it is new, changed or deleted
+	queue     *Queue         // it has listeners, and may have something for them
+	session   *sessionLock   // it has ended, or may have a message to deliver
+	described *family        // it is new, changed or deleted
+	unheard   *Queue         // it has a message to deliver, and no listener
+	written   []journal.Span // these keyed records have changed
 }
 
 type watcher interface {
 	Stirred(place journal.Place)
 	SessionStirred(token LockToken)
 	Described(journal.Subscription)
+	Unheard(path string, part journal.Part)
+	Written(journal.Revision, []journal.Span)
 }
 
 // Report tells w what has happened since the last time.
@@ -237,6 +242,11 @@ func (h Host) Report(w watcher) {
 		case n.session != nil:
 			n.session.stirred = false
 			w.SessionStirred(n.session.token)
+		case n.unheard != nil:
+			n.unheard.unheard = false
+			w.Unheard(n.unheard.path, n.unheard.part)
+		case n.written != nil:
+			w.Written(h.Revision(), n.written)
 		default:
 			w.Described(n.described.record())
 		}
@@ -255,6 +265,13 @@ func (q *Queue) stir() {
 	if q.listeners > 0 && !q.stirred {
 		q.stirred = true
 		q.notify(notice{queue: q})
+	}
+}
+
+func (q *Queue) noteIfUnheard() {
+	if q.listeners == 0 && q.counts.Active > 0 && !q.unheard && q.depot == nil && !q.isTopic() {
+		q.unheard = true
+		q.notify(notice{unheard: q})
 	}
 }
 

@@ -23,9 +23,9 @@ type Queue struct {
 	sessions *sessions           // nil if there are none
 	counts   Counts
 
-	alarm     alarm
-	listeners int  // receivers that its host keeps waiting
-	stirred   bool // it is in entity.notices
+	alarm            alarm
+	listeners        int  // receivers that its host keeps waiting
+	stirred, unheard bool // it is in entity.notices
 }
 
 // NewQueue returns an empty queue that keeps everything in memory. It stands
@@ -115,6 +115,9 @@ func (f *family) stats() Stats {
 func (q *Queue) enter(m *message) {
 	q.index(m, +1)
 	q.put(m)
+	if m.standing == active && q.counts.Active == 1 {
+		q.noteIfUnheard()
+	}
 }
 
 func (q *Queue) move(m *message, to standing) {

@@ -62,7 +62,7 @@ func (q *Queue) accept(e *payload.Envelope) SequenceNumber {
 	q.counters.Arrived++
 	m := q.newMessage(e)
 	m.limitLife(q.config.DefaultTimeToLive)
-	if q.isTopic() && m.standing != scheduled && q.canFanOut() {
+	if q.isTopic() && q.canFanOut(&m) {
 		if copies := q.fanOut(&m, e); copies > 0 {
 			q.putBody(&m, e.Data, copies)
 		}

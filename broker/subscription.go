@@ -1,6 +1,7 @@
 package broker
 
 import (
+	"cmp"
 	"fmt"
 	"strings"
 
@@ -25,10 +26,11 @@ func (e *entity) createSubscription(record journal.Subscription, rules []Rule) e
 	if e.topic == nil {
 		return errNoTopic
 	}
-	if err := checkShortName(record.Name); err != nil {
-		return err
+	checkName := checkShortName
+	if e.depot != nil {
+		checkName = checkLaneName
 	}
-	if err := QueueConfig(record.Settings).Validate(); err != nil {
+	if err := cmp.Or(checkName(record.Name), e.validate(QueueConfig(record.Settings))); err != nil {
 		return err
 	}
 	switch {
@@ -36,7 +38,7 @@ func (e *entity) createSubscription(record journal.Subscription, rules []Rule) e
 		return fmt.Errorf("%w: subscription %q", ErrEntityAlreadyExists, record.Name)
 	case len(e.topic.byName) >= maxSubscriptions:
 		return fmt.Errorf("%w: the topic has %d subscriptions: delete some, or forward to another topic", ErrQuotaExceeded, maxSubscriptions)
-	case len(rules) == 0:
+	case len(rules) == 0 && e.depot == nil:
 		rules = []Rule{{Name: DefaultRuleName, Filter: &SQL{Expression: TrueFilter}}}
 	}
 	prepared, err := e.prepareRules(nil, nil, rules)
@@ -95,7 +97,10 @@ func (f *family) describeAnew() {
 
 func (e *entity) entityRecord() journal.Entity {
 	record := journal.Entity{ID: e.id, Kind: journal.KindQueue, Name: e.root.name, Settings: journal.Settings(e.root.config), Profile: e.root.profile}
-	if e.topic != nil {
+	switch {
+	case e.depot != nil:
+		record.Kind = journal.KindDepot
+	case e.topic != nil:
 		record.Kind = journal.KindTopic
 	}
 	return record

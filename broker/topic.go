@@ -54,7 +54,11 @@ func newTopic() *topic {
 	return &topic{bySub: map[journal.Sub]*family{}, byName: map[string]*family{}, lastSub: journal.Counter{Sub: journal.SubscriptionCounter}}
 }
 
-func (t *topic) route(m *message, data []byte) []filter.Copy {
+func (e *entity) route(m *message, data []byte) []filter.Copy {
+	t := e.topic
+	if e.depot != nil {
+		return t.addressees(data)
+	}
 	if t.router == nil {
 		var all []filter.Subscription
 		for _, sub := range slices.Sorted(maps.Keys(t.bySub)) {
@@ -74,11 +78,17 @@ func (t *topic) route(m *message, data []byte) []filter.Copy {
 }
 
 // canFanOut says whether a topic's new message may go to its subscriptions at once.
-func (q *Queue) canFanOut() bool { return q.line.empty() && q.journal.Pending() < maxFanOutBytes }
+// In a depot a scheduled one waits in its lanes, where its session can cancel it.
+func (q *Queue) canFanOut(m *message) bool {
+	if m.standing == scheduled {
+		return q.depot != nil
+	}
+	return q.line.empty() && q.journal.Pending() < maxFanOutBytes
+}
 
 func (q *Queue) checkFanOut(messages int) error {
 	switch {
-	case q.topic == nil || messages == 0:
+	case q.topic == nil || q.depot != nil || messages == 0:
 	case messages*len(q.topic.byName) > maxBatchCopies:
 		return tooLarge("messages", "%d for %d subscriptions could make over %d copies: split the batch", messages, len(q.topic.byName), maxBatchCopies)
 	case q.copies*copyWeight >= int64(q.config.MaxSizeInMegabytes)<<20:
@@ -90,7 +100,7 @@ func (q *Queue) checkFanOut(messages int) error {
 // fanOut copies a message to its subscriptions, and returns how many copies it
 // made. The caller sees to the body.
 func (e *entity) fanOut(original *message, envelope *payload.Envelope) int {
-	copies := e.topic.route(original, envelope.Data)
+	copies := e.route(original, envelope.Data)
 	for _, c := range copies {
 		e.topic.bySub[journal.Sub(c.Subscription)].takeCopy(original, envelope, c)
 	}
@@ -99,6 +109,9 @@ func (e *entity) fanOut(original *message, envelope *payload.Envelope) int {
 
 func (f *family) takeCopy(original *message, e *payload.Envelope, c filter.Copy) {
 	m := message{f.nextSequenceNumber(), row{body: original.body, size: original.size, enqueued: original.enqueued, expires: original.expires}}
+	if original.standing == scheduled {
+		m.standing = scheduled
+	}
 	f.counters.Arrived++
 	session, hasSession := e.SessionID, e.HasSession
 	var changes []byte

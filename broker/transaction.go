@@ -6,6 +6,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/peeklock/peeklock/internal/journal"
 	"github.com/peeklock/peeklock/internal/payload"
 )
 
@@ -27,6 +28,10 @@ type transaction struct {
 	cancels     []SequenceNumber
 	sends       []payload.Envelope
 	via         []viaSend
+	settled     map[*lock]bool
+
+	writes    []journal.Write // these two only on a depot
+	clearings []clearing
 }
 
 type viaSend struct {
@@ -40,13 +45,14 @@ func (t *transaction) Settle(q *Queue, token LockToken, s Settlement) error {
 	if err != nil {
 		return err
 	}
-	for i := range t.settlements {
-		if t.settlements[i].lock == plan.lock {
-			return notAllowed("a transaction cannot settle one message twice")
-		}
+	if t.settled[plan.lock] {
+		return notAllowed("a transaction cannot settle one message twice")
 	}
-	t.settlements = append(t.settlements, plan)
-	return checkTransactionSize(len(t.settlements))
+	if t.settled == nil {
+		t.settled = map[*lock]bool{}
+	}
+	t.settled[plan.lock], t.settlements = true, append(t.settlements, plan)
+	return q.checkTransactionSize(len(t.settlements))
 }
 
 // SetSessionState adds a change to the state of a session of the queue. The last for a session counts.
@@ -56,7 +62,7 @@ func (t *transaction) SetSessionState(q *Queue, token LockToken, state []byte) e
 		return err
 	}
 	t.states = append(slices.DeleteFunc(t.states, func(old plannedState) bool { return old.session == plan.session }), plan)
-	return checkTransactionSize(len(t.states))
+	return q.checkTransactionSize(len(t.states))
 }
 
 // CancelScheduled adds the deletion of scheduled messages.
@@ -79,7 +85,7 @@ func (t *transaction) Check() error {
 	for _, send := range t.via {
 		count, viaSize = count+len(send.envelopes), viaSize+sizeOf(send.envelopes)
 	}
-	if err := checkTransactionSize(count); err != nil {
+	if err := q.checkTransactionSize(count); err != nil {
 		return err
 	}
 	if _, err := q.lookUp(t.cancels, scheduled.is, "scheduled message"); err != nil {
@@ -120,14 +126,18 @@ func (t *transaction) Commit() ([]Receipt, error) {
 	for i := range t.states {
 		t.states[i].carryOut()
 	}
+	for _, c := range t.clearings {
+		c.carryOut()
+	}
+	q.write(t.writes)
 	for _, send := range t.via {
 		q.sendVia(send.target, send.envelopes)
 	}
 	return q.take(t.sends), nil
 }
 
-func checkTransactionSize(n int) error {
-	if n > MaxTransactionSize {
+func (e *entity) checkTransactionSize(n int) error {
+	if n > MaxTransactionSize && e.depot == nil {
 		return fmt.Errorf("%w: Cannot send more than %d messages in a single transaction. Split it", ErrQuotaExceeded, MaxTransactionSize)
 	}
 	return nil
@@ -149,7 +159,7 @@ type reservation struct {
 const reservationTime = 5 * time.Minute
 
 func (f *family) reserve(count int) ([]Receipt, error) {
-	if err := checkTransactionSize(count); err != nil {
+	if err := f.checkTransactionSize(count); err != nil {
 		return nil, err
 	}
 	r := &f.reservations

@@ -86,10 +86,13 @@ func (h Host) Purge(q *Queue) int {
 	return q.counts.Total()
 }
 
-// Reset is Purge for all of the entity's queues, its sessions' states and its
-// duplicate history. An accepted session stays with its holder.
+// Reset is Purge for all of the entity's queues, its sessions' states, its duplicate
+// history and its keyed records. An accepted session stays with its holder.
 func (h Host) Reset() (messages int) {
 	e := h.e
+	if e.depot != nil {
+		e.write([]journal.Write{{Span: journal.Span{Prefix: true}}})
+	}
 	for f := range e.families {
 		for _, q := range f.parts() {
 			if q.counts.Total() > 0 {

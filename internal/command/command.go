@@ -189,8 +189,19 @@ type Transact struct {
 	Cancels     []broker.SequenceNumber
 	Sends       []Send
 
+	// These are only for a depot.
+	Edit   *journal.Edit
+	Clears []Clear
+
 	// DryRun changes nothing, and only says whether it would commit now.
 	DryRun bool
+}
+
+// Clear deletes a session's unlocked messages, or only its scheduled ones.
+type Clear struct {
+	Place         journal.Place
+	Session       broker.SessionID
+	ScheduledOnly bool
 }
 
 // ErrSpansEntities refuses, in Azure's words, work that would need two entities' commits.

@@ -101,7 +101,13 @@ type Traffic struct {
 	Shipped  int64 // the number of the last transfer
 	Answered int64 // all up to this one have arrived or come back
 
-	// Next is the entity's next deadline, if it forwards and has one.
-	Next     time.Time
-	Forwards bool
+	// Timed says that others depend on when things happen in it: it forwards, or is
+	// a depot. Next is then its next deadline, if it has one.
+	Timed bool
+	Next  time.Time
+
+	// Busy is how many of a depot's messages are with its consumers, or ready for
+	// them. Moves rises whenever one arrives or is handed out.
+	Busy  int
+	Moves uint64
 }

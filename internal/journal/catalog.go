@@ -25,8 +25,16 @@ var (
 	rootKeyKey = metaKey("root-key")
 )
 
+// Version numbers the layout of the records. A store has the lowest version that
+// can describe it, so one that holds only queues and topics still opens in an
+// older release.
+const Version = 2
+
+// versionOf says which version brought each kind of entity.
+var versionOf = map[string]int64{KindQueue: 1, KindTopic: 1, KindDepot: 2, KindHub: 2}
+
 // FormatOp marks a fresh store as ours.
-func FormatOp() storage.Op { return put(formatKey, appendInt(nil, storage.FormatVersion)) }
+func FormatOp() storage.Op { return put(formatKey, appendInt(nil, 1)) }
 
 // ClockOp records the broker's time.
 func ClockOp(now time.Time) storage.Op { return put(clockKey, appendInt(nil, now.UnixMicro())) }
@@ -36,7 +44,11 @@ func RootKeyOp(secret string) storage.Op { return put(rootKeyKey, []byte(secret)
 
 // CreateOps adds an entity, whose id is the highest yet.
 func CreateOps(e Entity) []storage.Op {
-	return []storage.Op{put(catalogKey(e.Name), marshal(e)), put(lastIDKey, appendInt(nil, int64(e.ID)))}
+	ops := []storage.Op{put(catalogKey(e.Name), marshal(e)), put(lastIDKey, appendInt(nil, int64(e.ID)))}
+	if versionOf[e.Kind] > 1 {
+		ops = append(ops, put(formatKey, appendInt(nil, Version)))
+	}
+	return ops
 }
 
 // DeleteOps removes an entity with all that it holds.
@@ -60,9 +72,9 @@ func ReadCatalog(from storage.Reader) (Catalog, error) {
 			return corrupt(formatKey, errors.New("the store holds data but no format version"))
 		})
 	}
-	if len(format) == 8 && readInt(format) > storage.FormatVersion {
+	if len(format) == 8 && readInt(format) > Version {
 		return Catalog{}, fmt.Errorf("the store has format version %d and this release reads up to %d: use a newer Peeklock",
-			readInt(format), storage.FormatVersion)
+			readInt(format), Version)
 	}
 	for i, value := range values[:3] {
 		if value != nil && len(value) != 8 {
@@ -98,7 +110,7 @@ func ReadEntity(from storage.Reader, name string) (Entity, error) {
 }
 
 func parseEntity(key, value []byte) (e Entity, err error) {
-	if err := json.Unmarshal(value, &e); err != nil || e.ID == 0 || e.Kind != KindQueue && e.Kind != KindTopic {
+	if err := json.Unmarshal(value, &e); err != nil || e.ID == 0 || versionOf[e.Kind] == 0 {
 		return e, corrupt(key, errors.Join(errMalformed, err))
 	}
 	return e, nil

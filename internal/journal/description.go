@@ -10,7 +10,7 @@ import (
 // Descriptions are stored as JSON. Their types are apart from the public config
 // types so that the format changes only when this file does.
 
-// Entity describes a queue or a topic.
+// Entity describes a queue, a topic, a depot or an event hub.
 type Entity struct {
 	ID       EntityID `json:"id"`
 	Kind     string   `json:"kind"`
@@ -23,7 +23,16 @@ type Entity struct {
 const (
 	KindQueue = "queue"
 	KindTopic = "topic"
+	KindDepot = "depot" // a service's hidden topic; its name starts with DepotMark
+	KindHub   = "hub"   // an event hub
 )
+
+// DepotMark keeps depots' names apart from all that a user can choose.
+const DepotMark = "$"
+
+// Unending is the LockDuration of a lane whose consumers are in the server. It
+// outlasts any advance of the clock.
+const Unending = 250 * 365 * 24 * time.Hour
 
 // Settings has the fields of broker.QueueConfig, of which topics and
 // subscriptions each use some. Durations are stored as nanoseconds.
@@ -55,6 +64,9 @@ type Profile struct {
 	Keys         []AccessKey `json:"keys,omitempty"` // never changed in place
 	Hints        Hints       `json:"hints,omitzero"`
 	Notes        []Note      `json:"notes,omitempty"` // never changed in place; an update keeps them
+
+	// Detail is a service's own settings for a depot or a lane.
+	Detail json.RawMessage `json:"detail,omitempty"`
 }
 
 // Note is what an operator says of the dead letters that have one reason.

@@ -25,6 +25,7 @@ const (
 	kindBody         = 'b' // + body number
 	kindDuplicate    = 'd' // + time sent + hash of the message id
 	kindHeader       = 'h' // + sequence number
+	kindKeyed        = 'k' // + the key of a depot's record
 	kindLastNumber   = 'n'
 	kindProperties   = 'p' // + sequence number
 	kindRule         = 'r' // + the rule's name in lower case

@@ -2,14 +2,12 @@ package journal
 
 import "github.com/peeklock/peeklock/internal/storage"
 
-var authorityKey = metaKey("tls-authority")
+// SecretOp records something that the server makes once and keeps, such as its certificate authority.
+func SecretOp(name string, secret []byte) storage.Op { return put(metaKey(name), secret) }
 
-// AuthorityOp records the server's certificate authority: its certificate and key, as PEM.
-func AuthorityOp(pem []byte) storage.Op { return put(authorityKey, pem) }
-
-// ReadAuthority returns what AuthorityOp recorded, or nil.
-func ReadAuthority(from storage.Reader) ([]byte, error) {
-	values, err := from.Get(authorityKey)
+// ReadSecret returns what SecretOp recorded, or nil.
+func ReadSecret(from storage.Reader, name string) ([]byte, error) {
+	values, err := from.Get(metaKey(name))
 	if err != nil {
 		return nil, err
 	}

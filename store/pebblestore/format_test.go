@@ -197,7 +197,7 @@ func TestANewerFolderIsRefusedUntouched(t *testing.T) {
 	before := filesIn(t, dir)
 
 	_, err := pebblestore.Open(dir)
-	wantRefusedAsNewer(t, err)
+	wantRefusedAsNewer(t, err, storage.FormatVersion+1)
 	if !maps.Equal(filesIn(t, dir), before) {
 		t.Error("the folder was changed")
 	}
@@ -208,13 +208,13 @@ func TestANewerFormatRecordIsRefusedUntouched(t *testing.T) {
 	s := openStore(t, copyData(t, filepath.Join("testdata", "v1")))
 	records := inside(t, s)
 	newer := journal.FormatOp()
-	newer.Value = binary.BigEndian.AppendUint64(nil, storage.FormatVersion+1)
+	newer.Value = binary.BigEndian.AppendUint64(nil, journal.Version+1)
 	noError(t, records.Commit([]storage.Op{newer}))
 	before, err := storagetest.Dump(records)
 	noError(t, err)
 
 	_, err = actors.Open(t.Context(), actors.Options{Store: s}) // today, when all its messages are long due
-	wantRefusedAsNewer(t, err)
+	wantRefusedAsNewer(t, err, journal.Version+1)
 	after, err := storagetest.Dump(records)
 	noError(t, err)
 	if !maps.Equal(after, before) {
@@ -222,9 +222,9 @@ func TestANewerFormatRecordIsRefusedUntouched(t *testing.T) {
 	}
 }
 
-func wantRefusedAsNewer(t *testing.T, err error) {
+func wantRefusedAsNewer(t *testing.T, err error, version int) {
 	t.Helper()
-	want := fmt.Sprint("format version ", storage.FormatVersion+1)
+	want := fmt.Sprint("format version ", version)
 	if err == nil || !strings.Contains(err.Error(), want) || errors.Is(err, storage.ErrCorrupt) {
 		t.Errorf("got %v, want a refusal that gives %s and speaks of no damage", err, want)
 	}

@@ -48,6 +48,14 @@ func (s *Server) connection(secure bool) connstr.Connection {
 	return s.connectionTo(s.sockets[0].Addr().(*net.TCPAddr), secure, "localhost")
 }
 
+func (s *Server) baseURL() string {
+	c := s.connection(s.needsTLS())
+	if c.TLS {
+		return "https://" + c.Host
+	}
+	return "http://" + c.Host
+}
+
 // remoteConnection leads to the first listener that another machine can reach.
 func (s *Server) remoteConnection() connstr.Connection {
 	machine, _ := os.Hostname() // without one, only --host can give a name

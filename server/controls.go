@@ -12,9 +12,10 @@ import (
 
 // testControls are on under Dev, and for package servertest.
 type testControls struct {
-	clock   *clockx.Shiftable // nil if they are off
-	faults  *faults.Set       // the same
-	steered func() uint64     // the same
+	clock   *clockx.Shiftable  // nil if they are off
+	faults  *faults.Set        // the same
+	steered func() uint64      // the same
+	all     *controls.Controls // the same
 	handler http.Handler
 	ordered bool // by servertest, whose controls need no key
 }
@@ -39,10 +40,17 @@ func (t *testControls) start(ctx context.Context, config Config, manager *manage
 	var c *controls.Controls
 	if t.clock != nil {
 		c = controls.New(manager, t.clock)
-		t.faults, t.steered = c.Faults, c.Steered
+		t.all, t.faults, t.steered = c, c.Faults, c.Steered
 	}
 	if order := controls.OrderIn(ctx); order != nil {
 		order.Controls, t.ordered = c, true
 	}
 	t.handler = controls.Handler(c, manager.Namespace().Clock(), config.Logger)
+}
+
+// afterReset has restart called whenever a reset has emptied the namespace.
+func (t *testControls) afterReset(restart func(context.Context) error) {
+	if t.all != nil {
+		t.all.AfterReset = append(t.all.AfterReset, restart)
+	}
 }

@@ -29,8 +29,8 @@ func (s *Server) startTracing() (err error) {
 	return err
 }
 
-func (s *Server) metrics() http.Handler {
-	return metrics.New(metrics.Options{Namespace: s.namespace, Connections: s.observer.connections.Load})
+func (s *Server) metrics(w *wiring) http.Handler {
+	return metrics.New(metrics.Options{Namespace: s.namespace, Connections: s.observer.connections.Load, Services: w.collectors})
 }
 
 func (o *observer) countConnections(serve func(context.Context, net.Conn)) func(context.Context, net.Conn) {

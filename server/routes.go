@@ -10,8 +10,14 @@ import (
 
 // routes gives each request to its front. A queue may be named "health" or
 // "metrics", and management clients tell themselves apart by their api-version.
-func routes(own, messaging, management http.Handler) http.Handler {
+func routes(services []front, own, messaging, management http.Handler) http.Handler {
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		for _, f := range services {
+			if f.matches(r) {
+				f.ServeHTTP(w, r)
+				return
+			}
+		}
 		switch path := r.URL.Path; {
 		case path == "/-" || strings.HasPrefix(path, "/-/"):
 			own.ServeHTTP(w, r)

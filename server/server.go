@@ -40,6 +40,7 @@ type Server struct {
 	doors     *listener.Group
 	observer  observer
 	controls  testControls
+	stops     []func()
 
 	closeOnce sync.Once
 	closed    chan struct{}
@@ -106,30 +107,43 @@ func (s *Server) start(ctx context.Context, config Config) (err error) {
 		config.Logger.Warn("development mode: everyone who can reach a listener can read, change and delete everything")
 	}
 	s.controls.start(ctx, config, manager)
-	s.openDoors(manager, files.namespaceName)
+	s.access.EntityKeys = manager.KeysFor
+	w := s.newWiring(manager, files)
+	if err := s.startServices(ctx, w); err != nil {
+		return err
+	}
+	s.openDoors(w)
 	s.logStart()
 	return nil
 }
 
-func (s *Server) openDoors(manager *manage.Manager, namespaceName string) {
+func (s *Server) newWiring(manager *manage.Manager, files *configFiles) *wiring {
+	config, keys := s.config, auth.New(s.access.Options)
+	return &wiring{
+		manager: manager, keys: keys, files: files, baseURL: s.baseURL(),
+		amqp: servicebus.Options{Namespace: s.namespace, Keys: keys, Faults: s.controls.faults, Logger: config.Logger, Tracer: s.observer.tracer},
+		api: api.Options{
+			Namespace: s.namespace, Manager: manager, Keys: keys, Authority: s.identity.authority, Dev: config.Dev,
+			Version: version.String(), NamespaceName: files.namespaceName, Durable: !config.Memory, Logger: config.Logger,
+			Console: console.Handler(), Controls: s.controls.handler, OpenControls: s.controls.ordered, Steered: s.controls.steered,
+		},
+	}
+}
+
+func (s *Server) openDoors(w *wiring) {
 	config, log := s.config, s.config.Logger
-	s.access.EntityKeys = manager.KeysFor
-	keys := auth.New(s.access.Options)
 	guard := api.Guard{MayUsePlainText: func(peer net.Addr) bool { return config.AllowPlaintext || config.Dev || listener.IsLoopback(peer) }}
 	if config.Dev || slices.ContainsFunc(s.access.Keys, isWellKnown) {
 		guard.IsOwnName = s.identity.isOwnName
 	}
+	w.api.Metrics = s.metrics(w)
 	s.doors = listener.Serve(s.sockets, listener.Options{
-		AMQP: s.observer.countConnections(servicebus.New(servicebus.Options{Namespace: s.namespace, Keys: keys, Faults: s.controls.faults, Logger: log, Tracer: s.observer.tracer}).ServeConn),
+		AMQP: s.observer.countConnections(servicebus.New(w.amqp).ServeConn),
 		HTTP: logRefusals(log, guard.Protect(routes(
-			api.New(api.Options{
-				Namespace: s.namespace, Manager: manager, Keys: keys, Authority: s.identity.authority, Dev: config.Dev,
-				Version: version.String(), NamespaceName: namespaceName, Durable: !config.Memory, Logger: log,
-				Console: console.Handler(), Metrics: s.metrics(),
-				Controls: s.controls.handler, OpenControls: s.controls.ordered, Steered: s.controls.steered,
-			}),
-			rest.New(rest.Options{Manager: manager, Keys: keys, Faults: s.controls.faults, Logger: log}),
-			admin.New(admin.Options{Manager: manager, Keys: keys, NamespaceName: namespaceName, Logger: log}),
+			w.fronts,
+			api.New(w.api),
+			rest.New(rest.Options{Manager: w.manager, Keys: w.keys, Faults: s.controls.faults, Logger: log}),
+			admin.New(admin.Options{Manager: w.manager, Keys: w.keys, NamespaceName: w.files.namespaceName, Logger: log}),
 		))),
 		Certificate:     s.identity.certificate,
 		MayUsePlainText: guard.MayUsePlainText,
@@ -207,6 +221,7 @@ func (s *Server) shutDown() (err error) {
 	if s.doors != nil {
 		s.doors.Close()
 	}
+	s.stopServices()
 	if s.namespace != nil {
 		err = s.namespace.Close(context.Background())
 	}

@@ -17,7 +17,10 @@ import (
 	"github.com/peeklock/peeklock/broker"
 	"github.com/peeklock/peeklock/clockx"
 	"github.com/peeklock/peeklock/internal/auth"
+	"github.com/peeklock/peeklock/internal/eventgrid"
+	"github.com/peeklock/peeklock/internal/logicapp"
 	"github.com/peeklock/peeklock/internal/manage"
+	"github.com/peeklock/peeklock/internal/taskhub"
 	"github.com/peeklock/peeklock/internal/wire"
 )
 
@@ -26,6 +29,11 @@ type Options struct {
 	Namespace *actors.Namespace
 	Manager   *manage.Manager // of the namespace; nil makes one
 	Keys      *auth.Keyring
+
+	// The services behind their routes.
+	EventGrid *eventgrid.Service
+	TaskHubs  *taskhub.Service
+	LogicApps *logicapp.Service
 
 	// Authority returns the certificate for clients to trust. It is nil if the
 	// server has the operator's certificate.

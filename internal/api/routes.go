@@ -9,6 +9,7 @@ import (
 	"net/http"
 	"net/url"
 	"reflect"
+	"slices"
 	"strconv"
 	"strings"
 	"time"
@@ -37,7 +38,9 @@ type none struct{}
 
 const filterParameters = "reason messageId correlationId contractVersion since before where"
 
-var routes = []route{
+var routes = slices.Concat(serviceBusRoutes, eventGridRoutes, eventHubsRoutes, taskHubsRoutes, logicAppsRoutes)
+
+var serviceBusRoutes = []route{
 	plain("GET /info", "", http.StatusOK, (*call).info),
 	plain("GET /config", "", http.StatusOK, (*call).config),
 

@@ -4,6 +4,7 @@ package controls
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"sync/atomic"
 	"time"
@@ -26,6 +27,9 @@ const maxLead = 36500 * 24 * time.Hour
 type Controls struct {
 	Clock  *clockx.Shiftable // the namespace's own
 	Faults *faults.Set
+
+	// AfterReset lets services start afresh. It is set before any control is used.
+	AfterReset []func(context.Context) error
 
 	manager  *manage.Manager
 	plumbing actors.Plumbing
@@ -59,8 +63,8 @@ func (c *Controls) Advance(ctx context.Context, by time.Duration) error {
 	return c.plumbing.Advance(ctx, by, c.Clock.Advance)
 }
 
-// Reset removes the faults, and all messages, session state and duplicate
-// history. It returns how many messages. The clock stays as it is.
+// Reset removes the faults, and all messages, events, runs, session state and
+// duplicate history. It returns how many messages. The clock stays as it is.
 func (c *Controls) Reset(ctx context.Context) (int, error) {
 	if err := c.turn.Acquire(ctx, 1); err != nil {
 		return 0, err
@@ -68,7 +72,11 @@ func (c *Controls) Reset(ctx context.Context) (int, error) {
 	defer c.turn.Release(1)
 	defer c.steered.Add(1)
 	c.Faults.Clear()
-	return c.plumbing.Reset(ctx)
+	messages, err := c.plumbing.Reset(ctx)
+	for _, restart := range c.AfterReset {
+		err = errors.Join(err, restart(ctx))
+	}
+	return messages, err
 }
 
 // Steered returns how many advances and resets have ended.

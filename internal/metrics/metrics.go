@@ -40,6 +40,9 @@ type Options struct {
 
 	// Connections returns how many AMQP connections are open.
 	Connections func() int64
+
+	// Services have the figures of what runs beside Service Bus.
+	Services []prometheus.Collector
 }
 
 type handler struct {
@@ -58,6 +61,7 @@ func New(options Options) http.Handler {
 		process: sync.OnceValue(func() *prometheus.Registry {
 			r := prometheus.NewRegistry()
 			r.MustRegister(collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
+			r.MustRegister(options.Services...)
 			return r
 		}),
 	}
@@ -88,7 +92,7 @@ func (h *handler) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	defer out.Flush()
 
 	// A registry would hold every series at once, and sort and hash them all. So only
-	// the process's own go through one, and the entities' are made a family at a time.
+	// the process's and the services' go through one, and the entities' are made a family at a time.
 	for family := range s.families {
 		if len(family.Metric) == 0 {
 			continue

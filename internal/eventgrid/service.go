@@ -1,0 +1,4 @@
+package eventgrid
+
+// Service is the running service.
+type Service struct{}

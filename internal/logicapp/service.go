@@ -1,0 +1,4 @@
+package logicapp
+
+// Service is the running service.
+type Service struct{}

@@ -1,0 +1,4 @@
+package taskhub
+
+// Service is the running service.
+type Service struct{}

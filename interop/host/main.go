@@ -21,6 +21,7 @@ import (
 
 	"github.com/peeklock/peeklock/clockx"
 	"github.com/peeklock/peeklock/internal/auth/oidctest"
+	"github.com/peeklock/peeklock/internal/controls"
 	"github.com/peeklock/peeklock/server"
 )
 
@@ -84,7 +85,8 @@ func (h *host) start() (err error) {
 	if h.server != nil {
 		return errors.New("the server is running")
 	}
-	if h.server, err = server.Start(context.Background(), h.config); err == nil {
+	withControls := controls.WithOrder(context.Background(), new(controls.Order)) // under /-/api, without --dev
+	if h.server, err = server.Start(withControls, h.config); err == nil {
 		h.config.Listen = nil
 		for _, addr := range h.server.Addrs() { // the same ports next time
 			h.config.Listen = append(h.config.Listen, addr.String())

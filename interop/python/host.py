@@ -65,21 +65,31 @@ class Host:
     def start(self) -> None:
         self._call("/start")
 
+    def api(self, method: str, path: str, body: Any = None) -> Any:
+        """Calls one of the server's routes under /-/api, with every right."""
+        headers = {"Authorization": f"Bearer {self.token}", "Content-Type": "application/json"}
+        return _request(self.address, method, f"/-/api{path}", body, headers)
+
     def _put(self, path: str, name: str | None, **body: Any) -> str:
         name = name or uuid.uuid4().hex
         self._call(path, Name=name, **body)
         return name
 
     def _call(self, path: str, **body: Any) -> Any:
-        connection = HTTPConnection(self._control)  # unlike urlopen, never goes through a proxy
-        try:
-            connection.request("POST", path, json.dumps(body, default=_nanoseconds))
-            response = connection.getresponse()
-            if response.status != 200:
-                raise RuntimeError(response.read().decode())
-            return json.load(response)
-        finally:
-            connection.close()
+        return _request(self._control, "POST", path, body, {})
+
+
+def _request(address: str, method: str, path: str, body: Any, headers: dict[str, str]) -> Any:
+    connection = HTTPConnection(address)  # unlike urlopen, never goes through a proxy
+    try:
+        connection.request(method, path, None if body is None else json.dumps(body, default=_nanoseconds), headers)
+        response = connection.getresponse()
+        text = response.read().decode()
+        if response.status >= 300:
+            raise RuntimeError(text)
+        return json.loads(text or "null")
+    finally:
+        connection.close()
 
 
 def _nanoseconds(duration: timedelta) -> int:

@@ -44,6 +44,21 @@ export async function control(path, body = {}) {
   return JSON.parse(text);
 }
 
+/**
+ * Calls one of the server's routes under /-/api, with every right.
+ * @param {string} method
+ * @param {string} path
+ * @param {object} [body]
+ * @returns {Promise<any>}
+ */
+export async function api(method, path, body) {
+  const headers = { Authorization: `Bearer ${host.token}`, "Content-Type": "application/json" };
+  const response = await fetch(`http://${host.address}/-/api${path}`, { method, headers, body: JSON.stringify(body) });
+  const text = await response.text();
+  assert.ok(response.ok, text);
+  return JSON.parse(text || "null");
+}
+
 /** @param {number} ms */
 export const advance = (ms) => control("/advance", { Seconds: ms / 1000 });
 

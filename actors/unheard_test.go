@@ -1,0 +1,45 @@
+package actors_test
+
+import (
+	"context"
+	"slices"
+	"testing"
+	"testing/synctest"
+
+	"github.com/peeklock/peeklock/actors"
+	"github.com/peeklock/peeklock/broker"
+)
+
+func TestAQueueTellsWhenNobodyListens(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		ctx := t.Context()
+		ns := must(actors.Open(ctx, actors.Options{}))
+		defer ns.Close(context.Background())
+		q := must(ns.CreateQueue(ctx, "orders", broker.QueueConfig{}))
+		told := make(chan string, 10)
+		actors.Plumbing{Namespace: ns}.OnUnheard(func(path string) { told <- path })
+		want := func(after string, paths ...string) {
+			t.Helper()
+			synctest.Wait()
+			var got []string
+			for len(told) > 0 {
+				got = append(got, <-told)
+			}
+			if !slices.Equal(got, paths) {
+				t.Errorf("after %s it told of %q, want %q", after, got, paths)
+			}
+		}
+
+		received := make(chan *broker.ReceivedMessage)
+		go func() { received <- must(q.Receive(ctx)) }()
+		synctest.Wait()
+		must(q.Send(ctx, broker.Message{}))
+		want("a send to a waiting receiver")
+		must(q.Send(ctx, broker.Message{}))
+		want("a send to nobody", "orders")
+		must(q.Send(ctx, broker.Message{}))
+		want("a second one")
+		check(q.DeadLetter(ctx, <-received, "", ""))
+		want("a dead letter", "orders/$DeadLetterQueue")
+	})
+}

@@ -10,6 +10,7 @@ import (
 
 	"github.com/peeklock/peeklock/broker"
 	"github.com/peeklock/peeklock/internal/auth"
+	"github.com/peeklock/peeklock/internal/jsonfile"
 	"github.com/peeklock/peeklock/internal/manage"
 )
 
@@ -77,7 +78,7 @@ func Load(paths ...string) *Config {
 	for i, path := range paths {
 		if slices.Contains(paths[:i], path) {
 			continue
-		} else if data, err := readFile(path); err != nil {
+		} else if data, err := jsonfile.Read(path); err != nil {
 			r.fail(place{file: path}, "%v", err)
 			r.incomplete = true
 		} else {

@@ -4,6 +4,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/peeklock/peeklock/internal/jsonfile"
 	"github.com/peeklock/peeklock/internal/manage"
 )
 
@@ -33,7 +34,7 @@ func (r *reader) checkForwarding() {
 func (r *reader) suggestTarget(name string, names []string) string {
 	if r.errors < 10 && len(name) <= 60 { // the search is not cheap
 		for _, other := range names {
-			if distance(strings.ToLower(name), strings.ToLower(other), 2) < 2 {
+			if jsonfile.Distance(strings.ToLower(name), strings.ToLower(other), 2) < 2 {
 				return `did you mean "` + other + `"?`
 			}
 		}

@@ -4,6 +4,8 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+
+	"github.com/peeklock/peeklock/internal/jsonfile"
 )
 
 // value is a node with its place. Without a node it is absent, or null.
@@ -63,21 +65,7 @@ func (n *node) equal(other *node) bool {
 		slices.EqualFunc(n.children, other.children, func(a, b *node) bool { return a.key == b.key && a.equal(b) })
 }
 
-// fold makes MaxDeliveryCount, maxDeliveryCount and max_delivery_count one key.
-func fold(key string) string {
-	return strings.Map(func(r rune) rune {
-		if r == '_' || r == '-' || r == ' ' {
-			return -1
-		}
-		return r
-	}, strings.ToLower(key))
-}
-
-// isRemark knows the keys that stand in for comments in plain JSON.
-func isRemark(key string) bool {
-	bare := strings.TrimRight(strings.TrimLeft(fold(key), "$"), "0123456789s")
-	return strings.HasPrefix(key, "//") || strings.HasPrefix(key, "#") || bare == "comment" || key == "$schema"
-}
+func fold(key string) string { return jsonfile.Fold(key) }
 
 // shape is the keys that one kind of object has.
 type shape struct {
@@ -102,47 +90,7 @@ func newShape(name string, keys ...string) *shape {
 func (s *shape) has(key string) bool { return s.index[fold(key)] != "" }
 
 // nearest returns the key that was probably meant, or "".
-func (s *shape) nearest(key string) (nearest string) {
-	key = fold(key)
-	best := min(1+len(key)/5, 4) + 1
-	for _, proper := range s.keys {
-		if d := distance(key, fold(proper), best); d < best && d < len(proper)-1 {
-			nearest, best = proper, d
-		}
-	}
-	for _, proper := range s.keys {
-		if folded := fold(proper); nearest == "" && min(len(key), len(folded)) >= 5 && (strings.Contains(folded, key) || strings.Contains(key, folded)) {
-			nearest = proper
-		}
-	}
-	return nearest
-}
-
-// distance counts the insertions, deletions, replacements and swaps between two
-// words. It may give limit for any greater count.
-func distance(a, b string, limit int) int {
-	if max(len(a)-len(b), len(b)-len(a)) >= limit {
-		return limit
-	}
-	d := make([][]int, len(a)+1)
-	for i := range d {
-		d[i] = make([]int, len(b)+1)
-		for j := range d[i] {
-			switch {
-			case i == 0 || j == 0:
-				d[i][j] = i + j
-			case a[i-1] == b[j-1]:
-				d[i][j] = d[i-1][j-1]
-			default:
-				d[i][j] = 1 + min(d[i-1][j-1], d[i-1][j], d[i][j-1])
-				if i > 1 && j > 1 && a[i-1] == b[j-2] && a[i-2] == b[j-1] {
-					d[i][j] = min(d[i][j], 1+d[i-2][j-2])
-				}
-			}
-		}
-	}
-	return d[len(a)][len(b)]
-}
+func (s *shape) nearest(key string) string { return jsonfile.Nearest(key, s.keys) }
 
 // advise gives the cause and the fix for a key that the shape lacks.
 func (s *shape) advise(key string) string {
@@ -195,7 +143,7 @@ func (r *reader) objectWith(v value, s *shape, unknown func(value)) members {
 	}
 	for _, n := range v.children {
 		switch name := s.index[fold(n.key)]; {
-		case n.kind == 'n' || isRemark(n.key):
+		case n.kind == 'n' || jsonfile.IsRemark(n.key):
 		case name == "" && r.errors > maxProblems: // the start is refused, and the list is full
 		case name == "":
 			unknown(v.child(n))

@@ -10,6 +10,7 @@ import (
 	"github.com/tailscale/hujson"
 
 	"github.com/peeklock/peeklock/broker"
+	"github.com/peeklock/peeklock/internal/jsonfile"
 )
 
 var (
@@ -32,7 +33,7 @@ func looksLikeRule(n *node) bool {
 	if strings.Contains(key, "evaluation") || strings.Contains(key, "authorization") || strings.Contains(key, "beforepublishing") || strings.HasSuffix(key, "count") {
 		return false // other properties of Azure's
 	}
-	return distance(key, "rules", 2) < 2 || strings.HasSuffix(key, "rule") || strings.HasSuffix(key, "rules") ||
+	return jsonfile.Distance(key, "rules", 2) < 2 || strings.HasSuffix(key, "rule") || strings.HasSuffix(key, "rules") ||
 		strings.Contains(key, "filter") || strings.Contains(key, "sql") || strings.Contains(key, "correlation") ||
 		slices.ContainsFunc(n.children, looksLikeRule)
 }

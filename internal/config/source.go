@@ -1,49 +1,19 @@
 package config
 
 import (
-	"bytes"
-	"errors"
-	"fmt"
-	"io"
-	"io/fs"
-	"os"
-	"regexp"
-	"sort"
-	"strconv"
-	"strings"
-	"unicode/utf8"
-
 	"github.com/tailscale/hujson"
-	"golang.org/x/text/encoding/unicode"
-	"golang.org/x/text/transform"
+
+	"github.com/peeklock/peeklock/internal/jsonfile"
 )
 
-// Limits for one file. The parser has none: it recurses, and builds a tree.
+// Limits for one file.
 const (
-	maxFileSize = 32 << 20
+	maxFileSize = jsonfile.MaxSize
 	maxDepth    = 32
-	maxValues   = 1_000_000
+	maxValues   = jsonfile.MaxValues
 )
 
-func readFile(path string) ([]byte, error) {
-	if info, err := os.Stat(path); err == nil && info.IsDir() {
-		return nil, errors.New("it is a folder: give the file's path. Docker makes a folder when the file to mount is missing, so check the host's side of the mount")
-	}
-	f, err := os.Open(path)
-	if errors.Is(err, fs.ErrNotExist) {
-		return nil, errors.New("there is no such file: check the path, and its letter case")
-	} else if err != nil {
-		return nil, fmt.Errorf("it cannot be opened (%w): check the path and the permissions", errors.Unwrap(err))
-	}
-	defer f.Close()
-	data, err := io.ReadAll(io.LimitReader(f, maxFileSize+1))
-	if len(data) > maxFileSize {
-		return nil, fmt.Errorf("it is over %d MiB: split it into several files", maxFileSize>>20)
-	}
-	return data, err
-}
-
-// node is a JSON value that knows its line.
+// node is a [jsonfile.Node] with this package's methods.
 type node struct {
 	kind     hujson.Kind
 	text     string // a string's value, or how another literal is written
@@ -54,142 +24,22 @@ type node struct {
 
 // parse returns nil if the file is no JSON.
 func (r *reader) parse(file string, data []byte) *node {
-	data, _, err := transform.Bytes(unicode.BOMOverride(transform.Nop), data)
-	if err != nil || bytes.IndexByte(data, 0) >= 0 {
-		r.fail(place{file: file}, "it is not text in UTF-8, or in UTF-16 with a byte order mark: save it as UTF-8")
-		return nil
-	}
-	data = []byte(strings.NewReplacer("\r\n", "\n", "\r", "\n").Replace(string(data)))
-	var breaks lineBreaks
-	for i, c := range data {
-		if c == '\n' {
-			breaks = append(breaks, int32(i))
-		}
-	}
-	if offset, problem := screen(data); problem != "" {
-		r.fail(place{file: file, line: breaks.lineAt(offset)}, "%s", problem)
-		return nil
-	}
-	if len(bytes.TrimSpace(data)) == 0 {
+	root, fault := jsonfile.Parse(data, maxDepth)
+	switch {
+	case fault != nil:
+		r.fail(place{file: file, line: fault.Line}, "%s", fault.Text)
+	case root == nil:
 		r.fail(place{file: file}, `it is empty: write at least {"UserConfig": {"Namespaces": []}}, or check the mount`)
-		return nil
+	default:
+		return nodeOf(root)
 	}
-	value, err := hujson.Parse(data)
-	if err != nil {
-		line, problem := explainSyntax(err)
-		r.fail(place{file: file, line: line}, "%s", problem)
-		return nil
-	}
-	return breaks.node(value)
+	return nil
 }
 
-type lineBreaks []int32
-
-func (b lineBreaks) lineAt(offset int) int {
-	return 1 + sort.Search(len(b), func(i int) bool { return int(b[i]) >= offset })
-}
-
-func (b lineBreaks) node(v hujson.Value) *node {
-	n := &node{kind: v.Value.Kind(), line: b.lineAt(v.StartOffset)}
-	switch v := v.Value.(type) {
-	case hujson.Literal:
-		n.text = v.String()
-	case *hujson.Array:
-		for _, element := range v.Elements {
-			n.children = append(n.children, b.node(element))
-		}
-	case *hujson.Object:
-		for _, member := range v.Members {
-			child := b.node(member.Value)
-			child.key, child.line = member.Name.Value.(hujson.Literal).String(), b.lineAt(member.Name.StartOffset)
-			n.children = append(n.children, child)
-		}
+func nodeOf(from *jsonfile.Node) *node {
+	n := &node{kind: from.Kind, text: from.Text, key: from.Key, line: from.Line}
+	for _, child := range from.Children {
+		n.children = append(n.children, nodeOf(child))
 	}
 	return n
-}
-
-// screen applies the limits before the parser runs. It blanks comments, so that
-// their encoding does not matter, and the no-break spaces of text from a web page.
-func screen(data []byte) (offset int, problem string) {
-	depth, values := 0, 0
-	for i := 0; i < len(data); i++ {
-		rest, blank := data[i:], 0
-		switch c := data[i]; {
-		case c == '"':
-			n := stringLength(rest)
-			if n < 0 {
-				return i, `a string is not closed on its line: add the missing quote, and write a line break inside one as \n`
-			} else if !utf8.Valid(rest[:n]) {
-				return i, "a string is not valid UTF-8: save the file as UTF-8"
-			}
-			i += n - 1
-		case bytes.HasPrefix(rest, []byte("//")):
-			comment, _, _ := bytes.Cut(rest, []byte("\n"))
-			blank = len(comment)
-		case bytes.HasPrefix(rest, []byte("/*")):
-			comment, _, closed := bytes.Cut(rest[2:], []byte("*/"))
-			if blank = len(comment) + 4; !closed {
-				return i, "a comment is not closed: end it with */"
-			}
-		case bytes.HasPrefix(rest, []byte("\u00a0")):
-			blank = 2
-		case c == '{' || c == '[':
-			if depth, values = depth+1, values+1; depth > maxDepth {
-				return i, fmt.Sprintf("it nests more than %d deep: look for missing closing brackets", maxDepth)
-			}
-		case c == '}' || c == ']':
-			depth--
-		case c == ',':
-			values++
-		}
-		if values > maxValues {
-			return i, fmt.Sprintf("it has over %d values: split it into several files", maxValues)
-		}
-		for j, c := range rest[:blank] {
-			if c != '\n' {
-				rest[j] = ' '
-			}
-		}
-	}
-	return 0, ""
-}
-
-// stringLength counts both quotes. It is negative if the line ends first.
-func stringLength(text []byte) int {
-	for i := 1; i < len(text) && text[i] != '\n'; i++ {
-		switch text[i] {
-		case '\\':
-			i++
-		case '"':
-			return i + 1
-		}
-	}
-	return -1
-}
-
-var syntaxError = regexp.MustCompile(`(?s)^hujson: line (\d+), column (\d+): (.*)`)
-
-// explainSyntax uses words of its own, since the parser's quote the file, and so perhaps a secret.
-func explainSyntax(err error) (line int, problem string) {
-	problem = `write names and text in straight double quotes, one comma between values, and comments with //`
-	parts := syntaxError.FindStringSubmatch(err.Error())
-	if parts == nil {
-		return 0, "it is not JSON: " + problem
-	}
-	line, _ = strconv.Atoi(parts[1])
-	switch cause := parts[3]; {
-	case errors.Is(err, io.ErrUnexpectedEOF):
-		return line, "the file ends too early: close every { and ["
-	case strings.HasPrefix(cause, `invalid literal: "`):
-		problem = `inside a string, write a backslash as \\ and a tab as \t`
-	case strings.HasPrefix(cause, "invalid literal"):
-		problem = "put text in double quotes, and write true, false and null in lower case"
-	case strings.Contains(cause, "expecting ','"):
-		problem = "add the comma or the closing bracket that is missing before it"
-	case strings.HasSuffix(cause, "after object name"):
-		problem = "put a colon after the name"
-	case strings.HasSuffix(cause, "after top-level value"):
-		problem = "remove what follows the outermost object, or the } that closes it too early"
-	}
-	return line, fmt.Sprintf("it is not JSON at column %s: %s", parts[2], problem)
 }

@@ -50,16 +50,18 @@ func (r *run) settlementFor(m *broker.ReceivedMessage, failure error) broker.Set
 		return broker.Settlement{Outcome: broker.Complete}
 	}
 	backoff := r.config.Backoff
+	wait, _ := requestedWait(failure)
+	wait = min(wait, time.Hour)
 	if r.queue.HoldsDeadLetters() {
 		// No delivery limit ends these retries, so they must never spin.
-		return broker.Settlement{Outcome: broker.Abandon, Delay: max(backoff[len(backoff)-1], time.Second)}
+		return broker.Settlement{Outcome: broker.Abandon, Delay: max(backoff[len(backoff)-1], time.Second, wait)}
 	}
 	if reason, ok := permanentReason(failure); ok {
 		return broker.Settlement{
 			Outcome: broker.DeadLetter, Reason: clip(reason, maxReasonBytes), Description: clip(failure.Error(), maxDescriptionBytes),
 		}
 	}
-	return broker.Settlement{Outcome: broker.Abandon, Delay: interval(backoff, m.DeliveryCount-1)}
+	return broker.Settlement{Outcome: broker.Abandon, Delay: max(interval(backoff, m.DeliveryCount-1), wait)}
 }
 
 // release gives back messages that no handler has seen, with no delivery counted.

@@ -37,7 +37,8 @@ func (f *function) cheaply() *function {
 // functions are by name in lower case.
 var functions = sync.OnceValue(func() map[string]*function {
 	byName := map[string]*function{}
-	for _, f := range slices.Concat(contextFunctions(), logicFunctions(), mathFunctions()) {
+	for _, f := range slices.Concat(contextFunctions(), logicFunctions(), mathFunctions(), textFunctions(),
+		collectionFunctions(), conversionFunctions(), uriFunctions(), timeFunctions()) {
 		byName[strings.ToLower(f.name)] = f
 	}
 	return byName
@@ -45,7 +46,8 @@ var functions = sync.OnceValue(func() map[string]*function {
 
 // unsupported are Azure's other functions.
 var unsupported = []string{
-	"xml", "xpath", "decimal",
+	"xml", "xpath", "decimal", "encodeXmlName", "decodeXmlName", "encodeXmlValue", "decodeXmlValue",
+	"formatTimeSpan", "mergeObjects", "strongEquals", "trimByteOrderMark", "pow",
 	"formDataValue", "formDataMultiValues", "triggerFormDataValue", "triggerFormDataMultiValues", "multipartBody", "triggerMultipartBody",
 }
 

@@ -5,6 +5,7 @@ import (
 	"slices"
 	"strings"
 	"unicode"
+	"unicode/utf8"
 )
 
 func logicFunctions() []*function {
@@ -64,7 +65,16 @@ func (c *call) compare(a, b Value) int {
 
 // compareText is alphabetical, as .NET's cultures are: case only breaks a tie, with lower case first.
 func compareText(a, b string) int {
-	return cmp.Or(strings.Compare(strings.Map(unicode.ToLower, a), strings.Map(unicode.ToLower, b)), strings.Compare(b, a))
+	tie := strings.Compare(b, a)
+	for a != "" && b != "" {
+		x, sizeA := utf8.DecodeRuneInString(a)
+		y, sizeB := utf8.DecodeRuneInString(b)
+		if order := cmp.Compare(unicode.ToLower(x), unicode.ToLower(y)); order != 0 {
+			return order
+		}
+		a, b = a[sizeA:], b[sizeB:]
+	}
+	return cmp.Or(cmp.Compare(len(a), len(b)), tie)
 }
 
 func compareNumbers(a, b Value) (order int, ok bool) {

@@ -99,3 +99,6 @@ func random(c *call) Value {
 	offset, _ := bits.Mul64(c.Random(), uint64(high-low))
 	return low + int64(offset)
 }
+
+// isWhole reports whether an int64 holds f exactly.
+func isWhole(f float64) bool { return f == math.Trunc(f) && math.Abs(f) < math.MaxInt64 }

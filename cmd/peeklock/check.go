@@ -2,8 +2,10 @@ package main
 
 import (
 	"context"
+	"encoding/json"
 	"errors"
 	"fmt"
+	"io"
 	"strings"
 
 	"github.com/spf13/cobra"
@@ -11,49 +13,88 @@ import (
 	"github.com/peeklock/peeklock/actors"
 	"github.com/peeklock/peeklock/internal/cli"
 	"github.com/peeklock/peeklock/internal/config"
+	"github.com/peeklock/peeklock/internal/logicapp/definition"
 	"github.com/peeklock/peeklock/internal/manage"
 )
 
 func newCheck() *cobra.Command {
 	var printModel bool
 	cmd := &cobra.Command{
-		Use:   "check FILE...",
-		Short: "Check config files without starting a server",
-		Long: "Check config files as one whole, as serve would read them with --config for each.\n" +
+		Use:   "check FILE|DIR...",
+		Short: "Check config files and workflows without starting a server",
+		Long: "Check config files as one whole, as serve would read them with --config for each,\n" +
+			"and folders of Logic Apps as it would with --workflows.\n" +
 			"The exit status is 1 if there are errors, and 0 if there are only warnings.",
-		Args: func(_ *cobra.Command, files []string) error {
-			if len(files) == 0 {
+		Args: func(_ *cobra.Command, paths []string) error {
+			if len(paths) == 0 {
 				return errors.New("no file was given: write peeklock check Config.json")
 			}
 			return nil
 		},
-		RunE: func(cmd *cobra.Command, files []string) error { return check(cmd, files, printModel) },
+		RunE: func(cmd *cobra.Command, paths []string) error { return check(cmd, paths, printModel) },
 	}
-	cmd.Flags().BoolVar(&printModel, "print", false, "print what was understood, as one Config.json without secrets")
+	cmd.Flags().BoolVar(&printModel, "print", false, "print what was understood, without secrets: one Config.json, then the workflows")
 	return cmd
 }
 
-func check(cmd *cobra.Command, files []string, printModel bool) error {
-	content := config.Load(files...)
-	for _, p := range content.Problems {
+func check(cmd *cobra.Command, paths []string, printModel bool) error {
+	var files, folders []string
+	for _, path := range paths {
+		if definition.Holds(path) {
+			folders = append(folders, path)
+		} else {
+			files = append(files, path)
+		}
+	}
+	content, project := config.Load(files...), definition.Load(folders...)
+	for _, p := range append(content.Problems, project.Problems...) {
 		label := "error"
 		if p.Warning {
 			label = "warning"
 		}
 		fmt.Fprintf(cmd.ErrOrStderr(), "%s: %s\n", label, p)
 	}
-	if content.Errors > 0 {
-		return fmt.Errorf("the config has %s and %s", cli.Quantity(content.Errors, "error"), cli.Quantity(content.Warnings, "warning"))
+	warnings := cli.Quantity(content.Warnings+project.Warnings, "warning")
+	if errs := content.Errors + project.Errors; errs > 0 {
+		subject := "the config has"
+		if content.Errors == 0 {
+			subject = "the workflows have"
+		}
+		return fmt.Errorf("%s %s and %s", subject, cli.Quantity(errs, "error"), warnings)
 	}
-	if err := rehearse(cmd.Context(), content); err != nil {
-		return err
+	var counts []string
+	if len(files) > 0 {
+		if err := rehearse(cmd.Context(), content); err != nil {
+			return err
+		}
+		counts = summarize(content)
 	}
+	if len(folders) > 0 {
+		counts = append(counts, cli.Quantity(len(project.Workflows), "workflow"))
+	}
+	summary := "ok: " + strings.Join(append(counts, warnings), ", ")
 	if !printModel {
-		_, err := fmt.Fprintln(cmd.OutOrStdout(), summarize(content))
+		_, err := fmt.Fprintln(cmd.OutOrStdout(), summary)
 		return err
 	}
-	fmt.Fprintln(cmd.ErrOrStderr(), summarize(content))
-	return config.Write(cmd.OutOrStdout(), content.Model)
+	fmt.Fprintln(cmd.ErrOrStderr(), summary)
+	if len(files) > 0 {
+		if err := config.Write(cmd.OutOrStdout(), content.Model); err != nil || len(folders) == 0 {
+			return err
+		}
+	}
+	return printWorkflows(cmd.OutOrStdout(), project)
+}
+
+func printWorkflows(to io.Writer, project *definition.Project) error {
+	all := []any{}
+	for _, w := range project.Workflows {
+		all = append(all, w.Describe())
+	}
+	encoder := json.NewEncoder(to)
+	encoder.SetIndent("", "  ")
+	encoder.SetEscapeHTML(false)
+	return encoder.Encode(map[string]any{"workflows": all})
 }
 
 // rehearse applies the files to a namespace in memory, which knows the quotas.
@@ -66,7 +107,7 @@ func rehearse(ctx context.Context, content *config.Config) error {
 	return errors.Join(err, namespace.Close(context.WithoutCancel(ctx)))
 }
 
-func summarize(content *config.Config) string {
+func summarize(content *config.Config) []string {
 	subscriptions, rules, keys := 0, 0, map[string]bool{}
 	for _, topic := range content.Topics {
 		subscriptions += len(topic.Subscriptions)
@@ -77,8 +118,8 @@ func summarize(content *config.Config) string {
 	for _, key := range content.Keys {
 		keys[key.Name] = true
 	}
-	return "ok: " + strings.Join([]string{
+	return []string{
 		cli.Quantity(len(content.Queues), "queue"), cli.Quantity(len(content.Topics), "topic"), cli.Quantity(subscriptions, "subscription"),
-		cli.Quantity(rules, "rule"), cli.Quantity(len(keys), "key"), cli.Quantity(content.Warnings, "warning"),
-	}, ", ")
+		cli.Quantity(rules, "rule"), cli.Quantity(len(keys), "key"),
+	}
 }

@@ -23,16 +23,17 @@ type fetched struct {
 }
 
 func (r *run) compete() {
-	room := make(slots, r.config.Concurrency+r.config.Prefetch)
-	workers := make(slots, r.config.Concurrency)
-	line := make(chan fetched, cap(room))
+	room := newSlots(r.config.Concurrency + r.config.Prefetch)
+	workers := newSlots(r.config.Concurrency)
+	defer r.startScaling(workers, room)()
+	line := make(chan fetched, r.config.MaxConcurrency+r.config.Prefetch)
 	go r.fetch(line, room)
 
 	var handlers sync.WaitGroup
 	for f := range line {
 		if !r.awaitWorker(f, workers) {
 			r.giveBack(f)
-			room.free(1)
+			room.free()
 			continue
 		}
 		result := r.start(f.lease.ctx, f.lease, f.message)
@@ -40,40 +41,37 @@ func (r *run) compete() {
 			failure := <-result
 			f.lease.end()
 			r.settle(&r.queue.Receiver, f.message, failure)
-			workers.free(1)
-			room.free(1)
+			workers.free()
+			room.free()
 		})
 	}
 	handlers.Wait()
 }
 
 // fetch keeps the room full, and closes the line when the run stops taking.
-func (r *run) fetch(line chan<- fetched, room slots) {
+func (r *run) fetch(line chan<- fetched, room *slots) {
 	defer close(line)
-	for room.take(r.taking) {
-		wanted := 1
-		for room.tryTake() {
-			wanted++
-		}
+	for room.await(r.taking) && r.sitOutHold() {
 		var messages []*broker.ReceivedMessage
 		var faults int64
 		r.persist(func() (err error) {
 			faults = r.faults.Load()
-			messages, err = r.queue.ReceiveBatch(r.taking, actors.ReceiveOptions{Max: wanted})
+			messages, err = r.queue.ReceiveBatch(r.taking, actors.ReceiveOptions{Max: max(room.spare(), 1)})
 			return err
 		})
-		for _, m := range messages {
+		fit := room.takeUpTo(len(messages)) // the pool may have shrunk during the receive
+		for _, m := range messages[:fit] {
 			line <- fetched{m, r.keep(m.LockedUntil, faults, broker.ErrMessageLockLost, func(ctx context.Context) (time.Time, error) {
 				return r.queue.RenewLock(ctx, m, 0)
 			})}
 		}
-		room.free(wanted - len(messages))
+		r.release(&r.queue.Receiver, messages[fit:]...)
 	}
 }
 
 // awaitWorker reports whether it has taken a worker that may start on f.
-func (r *run) awaitWorker(f fetched, workers slots) bool {
-	if !workers.tryTake() {
+func (r *run) awaitWorker(f fetched, workers *slots) bool {
+	if workers.takeUpTo(1) == 0 {
 		// Handlers that are stuck must not keep a message from other pools for longer
 		// than its first lock would have. The first in line has waited longest.
 		ctx, cancel := context.WithCancel(r.taking)
@@ -84,7 +82,7 @@ func (r *run) awaitWorker(f fetched, workers slots) bool {
 		}
 	}
 	if !r.admit(f.lease) {
-		workers.free(1)
+		workers.free()
 		return false
 	}
 	return true
@@ -94,34 +92,4 @@ func (r *run) awaitWorker(f fetched, workers slots) bool {
 func (r *run) giveBack(f fetched) {
 	f.lease.end()
 	r.release(&r.queue.Receiver, f.message)
-}
-
-// slots is a semaphore.
-type slots chan struct{}
-
-func (s slots) take(ctx context.Context) bool {
-	if ctx.Err() != nil {
-		return false
-	}
-	select {
-	case s <- struct{}{}:
-		return true
-	case <-ctx.Done():
-		return false
-	}
-}
-
-func (s slots) tryTake() bool {
-	select {
-	case s <- struct{}{}:
-		return true
-	default:
-		return false
-	}
-}
-
-func (s slots) free(n int) {
-	for range n {
-		<-s
-	}
 }

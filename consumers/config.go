@@ -17,6 +17,14 @@ type Config struct {
 	// has a session of its own. Zero means one. At most 10,000.
 	Concurrency int
 
+	// MaxConcurrency is the quota up to which the pool grows from Concurrency as
+	// its queue gets deeper. Zero means that it does not grow. At most 10,000.
+	MaxConcurrency int
+
+	// BacklogPerWorker is how many messages, ready or locked, call for one
+	// handler. It needs MaxConcurrency. Zero means five.
+	BacklogPerWorker int
+
 	// Prefetch is how many messages may be locked ahead of the handlers: in all
 	// for a pool, and for each session in a session pool. Their locks are renewed
 	// while they wait. Zero means none. At most 10,000.
@@ -32,6 +40,13 @@ type Config struct {
 	// MaxDeliveryCount dead-letters the message. Empty means 1, 2, 4, 8, 16, 32
 	// and 60 seconds.
 	Backoff []time.Duration
+
+	// MaxRetryAfter is the longest wait that [RetryAfter] is granted. Zero means an hour.
+	MaxRetryAfter time.Duration
+
+	// RetryAfterPerMessage makes [RetryAfter] delay only its own message and
+	// session, for handlers that do not share a limit, as with one for each tenant.
+	RetryAfterPerMessage bool
 
 	// RatePerSecond is how many handlers may start in a second, retries included.
 	// Zero means no limit.
@@ -70,6 +85,14 @@ func (c Config) validate() error {
 	switch {
 	case c.Concurrency < 0 || c.Concurrency > maxConcurrency:
 		return invalid("Concurrency", "%d is out of range: use at most %d, or zero for one", c.Concurrency, maxConcurrency)
+	case c.MaxConcurrency != 0 && (c.MaxConcurrency < max(c.Concurrency, 1) || c.MaxConcurrency > maxConcurrency):
+		return invalid("MaxConcurrency", "%d is out of range: use from Concurrency to %d, or zero for no growth", c.MaxConcurrency, maxConcurrency)
+	case c.BacklogPerWorker < 0:
+		return invalid("BacklogPerWorker", "%d is negative: use zero for five", c.BacklogPerWorker)
+	case c.BacklogPerWorker > 0 && c.MaxConcurrency == 0:
+		return invalid("BacklogPerWorker", "it changes nothing alone: set MaxConcurrency too")
+	case c.MaxRetryAfter < 0:
+		return invalid("MaxRetryAfter", "%v is negative: use zero for an hour", c.MaxRetryAfter)
 	case c.Prefetch < 0 || c.Prefetch > maxPrefetch:
 		return invalid("Prefetch", "%d is out of range: use at most %d, or zero for none", c.Prefetch, maxPrefetch)
 	case c.MaxLockRenewal < 0:
@@ -90,6 +113,9 @@ func (c Config) validate() error {
 
 func (c Config) withDefaults() Config {
 	c.Concurrency = cmp.Or(c.Concurrency, 1)
+	c.MaxConcurrency = cmp.Or(c.MaxConcurrency, c.Concurrency)
+	c.BacklogPerWorker = cmp.Or(c.BacklogPerWorker, 5)
+	c.MaxRetryAfter = cmp.Or(c.MaxRetryAfter, time.Hour)
 	c.MaxLockRenewal = cmp.Or(c.MaxLockRenewal, 5*time.Minute)
 	c.RateBurst = cmp.Or(c.RateBurst, 1)
 	c.MessagesPerTurn = cmp.Or(c.MessagesPerTurn, 16)

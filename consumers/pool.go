@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"sync/atomic"
+	"time"
 
 	"github.com/peeklock/peeklock/actors"
 	"github.com/peeklock/peeklock/broker"
@@ -22,6 +23,8 @@ type Pool struct {
 	config  Config
 	limiter *limiter   // nil without a rate limit
 	consume func(*run) // returns once the run has stopped taking and holds nothing
+
+	heldUntil atomic.Pointer[time.Time] // nil until a handler has asked for a wait
 }
 
 // NewPool returns a pool of competing consumers, which takes nothing until
@@ -76,6 +79,7 @@ type run struct {
 	interrupt  context.CancelCauseFunc
 
 	faults atomic.Int64 // how many calls to the broker have failed
+	scaler *scaler
 }
 
 // Run handles messages until ctx ends, and then drains: it takes no more,
@@ -89,7 +93,7 @@ type run struct {
 // heed its context.
 //
 // Run may be called again. Calls that overlap each have their own workers, and
-// share the rate limit.
+// share the rate limit and any hold after a [RetryAfter].
 func (p *Pool) Run(ctx context.Context) error {
 	r := &run{Pool: p}
 	r.taking, r.stopTaking = context.WithCancel(ctx)
@@ -112,10 +116,11 @@ func (p *Pool) Run(ctx context.Context) error {
 }
 
 // admit waits for the rate limit, and reports whether a handler may then start
-// under the lease.
+// under the lease. While the pool holds off none may, so that the message goes
+// back to the queue and keeps no lock through the wait.
 func (r *run) admit(l *lease) bool {
 	waited := false
-	if r.limiter != nil {
+	if r.limiter != nil && !r.holdsOff() {
 		ctx, cancel := context.WithCancel(l.ctx)
 		defer cancel()
 		defer context.AfterFunc(r.taking, cancel)()
@@ -123,12 +128,16 @@ func (r *run) admit(l *lease) bool {
 	}
 	// A queue that reloads forgets its locks and tells nobody. A pool that has been
 	// calling it has seen a fault by now; one that has been asleep must ask.
-	return r.taking.Err() == nil && l.holds(waited || l.faults != r.faults.Load())
+	return r.taking.Err() == nil && !r.holdsOff() && l.holds(waited || l.faults != r.faults.Load())
 }
 
 // start runs the handler on a copy, so that it cannot spoil the settlement.
 func (r *run) start(ctx context.Context, l *lease, message *broker.ReceivedMessage) <-chan error {
 	l.limitTo(r.clock.Now().Add(r.config.MaxLockRenewal))
 	own := *message
-	return attempt(ctx, func(ctx context.Context) error { return r.handler(ctx, &own) })
+	return attempt(ctx, func(ctx context.Context) error {
+		r.scaler.handlerStarts()
+		defer r.scaler.handlerEnds()
+		return r.handler(ctx, &own)
+	})
 }

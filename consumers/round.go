@@ -18,22 +18,23 @@ const roundSize = 64
 
 type round struct {
 	*run
-	choosing slots // one worker at a time, or each would hide sessions from the other
+	choosing chan struct{} // one worker at a time, or each would hide sessions from the other
 	served   map[broker.SessionID]bool
 }
 
 func newRound(r *run) *round {
-	return &round{run: r, choosing: make(slots, 1), served: map[broker.SessionID]bool{}}
+	return &round{run: r, choosing: make(chan struct{}, 1), served: map[broker.SessionID]bool{}}
 }
 
 // after accepts the session that should follow one that has used its turn and is
 // still held. It returns nil if none is waiting.
 func (r *round) after(id broker.SessionID) *actors.Session {
-	if !r.choosing.take(r.taking) {
+	r.choosing <- struct{}{} // whoever has it gives up when the run stops taking
+	defer func() { <-r.choosing }()
+	if r.taking.Err() != nil {
 		return nil
 	}
-	defer r.choosing.free(1)
-	if len(r.served) >= r.config.Concurrency+roundSize {
+	if len(r.served) >= r.config.MaxConcurrency+roundSize {
 		clear(r.served)
 	}
 	r.served[id] = true

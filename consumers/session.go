@@ -43,33 +43,54 @@ func (s *Session) SetState(ctx context.Context, state []byte) error {
 
 func (r *run) serveSessions() {
 	turns := newRound(r)
+	extra := newSlots(0) // the workers beyond Concurrency
+	defer r.startScaling(extra)()
 	var workers sync.WaitGroup
 	for range r.config.Concurrency {
 		workers.Go(func() {
-			for r.taking.Err() == nil {
-				var session *actors.Session
-				r.persist(func() (err error) {
-					session, err = r.queue.AcceptNextSession(r.taking)
-					return err
-				})
-				for session != nil {
-					session = r.serve(session, turns)
+			for r.sitOutHold() {
+				for session := r.accept(); session != nil; {
+					session = r.serve(session, turns, func() bool { return true })
 				}
 			}
 		})
 	}
+	// An extra worker lasts only while it has a session, so one wait serves them all.
+	for extra.await(r.taking) && r.sitOutHold() {
+		switch session := r.accept(); {
+		case session == nil:
+		case extra.takeUpTo(1) == 0: // the pool shrank during the wait
+			r.conclude(session.Close)
+		default:
+			workers.Go(func() {
+				defer extra.free()
+				for session != nil {
+					session = r.serve(session, turns, func() bool { return extra.spare() >= 0 })
+				}
+			})
+		}
+	}
 	workers.Wait()
 }
 
-// serve handles an accepted session's messages, and closes it. It returns the
-// next session to serve, if it has accepted one.
-func (r *run) serve(session *actors.Session, turns *round) *actors.Session {
+// accept waits for a session. It returns nil if the run stops taking.
+func (r *run) accept() (session *actors.Session) {
+	r.persist(func() (err error) {
+		session, err = r.queue.AcceptNextSession(r.taking)
+		return err
+	})
+	return session
+}
+
+// serve handles an accepted session's messages, in turns while its worker is
+// needed, and closes it. It returns the next session to serve, if it has accepted one.
+func (r *run) serve(session *actors.Session, turns *round, needed func() bool) *actors.Session {
 	v := &visit{run: r, session: session}
 	v.lease = r.keep(session.LockedUntil(), r.faults.Load(), broker.ErrSessionLockLost, func(ctx context.Context) (time.Time, error) {
 		return session.RenewLock(ctx, 0)
 	})
 	defer v.leave()
-	for v.takeTurn() {
+	for v.takeTurn() && needed() {
 		if next := turns.after(session.ID()); next != nil {
 			return next
 		}

@@ -28,6 +28,7 @@ const (
 // queue knows for sure.
 func (r *run) settle(from *actors.Receiver, m *broker.ReceivedMessage, failure error) bool {
 	if failure != nil {
+		r.holdOff(r.waitAfter(failure))
 		r.config.OnError(fmt.Errorf("handle message %d on %q, delivery %d: %w", m.SequenceNumber, r.queue.Name(), m.DeliveryCount, failure))
 	}
 	s := r.settlementFor(m, failure)
@@ -49,9 +50,7 @@ func (r *run) settlementFor(m *broker.ReceivedMessage, failure error) broker.Set
 	if failure == nil {
 		return broker.Settlement{Outcome: broker.Complete}
 	}
-	backoff := r.config.Backoff
-	wait, _ := requestedWait(failure)
-	wait = min(wait, time.Hour)
+	backoff, wait := r.config.Backoff, r.waitAfter(failure)
 	if r.queue.HoldsDeadLetters() {
 		// No delivery limit ends these retries, so they must never spin.
 		return broker.Settlement{Outcome: broker.Abandon, Delay: max(backoff[len(backoff)-1], time.Second, wait)}

@@ -48,7 +48,7 @@ var cultures = []*Culture{English, {
 	shortDate: "dd/MM/yyyy", longDate: "dd MMMM yyyy", shortTime: "HH:mm", longTime: "HH:mm:ss", monthDay: "d MMMM", yearMonth: "MMMM yyyy",
 }, {
 	name: "de-DE", point: ",", group: ".", currency: "n €", percent: "n %", currencyDigits: 2,
-	months:      "Januar Februar März April Mai Juni Juli August September Oktober November Dezember", //nolint:misspell // German
+	months:      "Januar Februar März April Mai Juni Juli August September Oktober November Dezember",
 	shortMonths: "Jan Feb Mrz Apr Mai Jun Jul Aug Sep Okt Nov Dez",
 	days:        "Sonntag Montag Dienstag Mittwoch Donnerstag Freitag Samstag", shortDays: "So Mo Di Mi Do Fr Sa", dateSeparator: ".",
 	shortDate: "dd.MM.yyyy", longDate: "dddd, d. MMMM yyyy", shortTime: "HH:mm", longTime: "HH:mm:ss", monthDay: "d. MMMM", yearMonth: "MMMM yyyy",

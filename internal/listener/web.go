@@ -14,8 +14,8 @@ import (
 const (
 	requestTime    = time.Minute // to send a request, to take its answer, and between two
 	maxHeaderBytes = 64 << 10    // room for three bearer tokens, as when forwarding is set up
-	maxStreams     = 100
-	maxUnreadBytes = 256 << 10 // of all the bodies on one HTTP/2 connection
+	maxStreams     = 1000        // each wait of a Durable Task client is one
+	maxUnreadBytes = 256 << 10   // of all the bodies on one HTTP/2 connection
 )
 
 // web is the HTTP server behind all ports.

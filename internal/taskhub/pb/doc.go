@@ -1,0 +1,2 @@
+// Package pb is the messages of Durable Task's gRPC protocol, generated from taskhub.proto.
+package pb

@@ -1,0 +1,90 @@
+package taskhub
+
+import (
+	"context"
+	"slices"
+	"time"
+
+	"github.com/peeklock/peeklock/internal/taskhub/pb"
+)
+
+// Rewind lets a failed instance go on. The calls whose failure ended it run again,
+// and all other results stay.
+//
+// The SDKs can rewrite the history themselves, but they remove every failure and
+// leave the timers of its retries, which no replay then matches.
+func (h *Hub) Rewind(ctx context.Context, id, reason string) error {
+	if err := checkSize("the reason", len(reason)); err != nil {
+		return err
+	}
+	return h.changeInstance(ctx, id, func(c *change, in *instance) error {
+		if in.End != Failed {
+			return wrongState(in, "only a failed instance can be rewound")
+		}
+		return c.rewind(in, reason)
+	})
+}
+
+func (c *change) rewind(in *instance, reason string) error {
+	chunks, err := historyOf(&c.Records, in)
+	if err != nil {
+		return err
+	}
+	in.End, in.Finished = "", time.Time{}
+	c.Delete(endKey + in.ID)
+	undone := map[*pb.HistoryEvent]bool{}
+	for _, a := range unhandled(stepsOf(slices.Concat(chunks...))) {
+		undone[a.end] = true
+		in.Open++
+		if err := c.callAgain(in, a.start, reason); err != nil {
+			return err
+		}
+	}
+	for i, events := range chunks {
+		kept := slices.DeleteFunc(slices.Clone(events), func(e *pb.HistoryEvent) bool { return undone[e] || e.GetExecutionCompleted() != nil })
+		if len(kept) < len(events) {
+			c.Put(numbered(historyKey, in.ID, in.History.From+i), c.encode(&pb.HistoryChunk{Events: kept}))
+		}
+	}
+	for _, data := range recordsOf(&c.Records, stalledKey, in.ID, in.Stalled) {
+		request, err := decode[pb.ActivityRequest](data)
+		c.fault(err)
+		c.fault(c.queueActivity(in, request))
+	}
+	c.drop(stalledKey, in, &in.Stalled, in.Stalled.To)
+	c.record(in, c.event(&pb.HistoryEvent{Kind: &pb.HistoryEvent_ExecutionRewound{ExecutionRewound: &pb.Remark{Text: optional(reason)}}}))
+	c.wake(in)
+	return nil
+}
+
+// unhandled returns the failed calls after which the orchestration began nothing
+// new. One that it went on from must stay, or the replay would take another path.
+func unhandled(steps []*step) (failed []*attempt) {
+	latest := 0
+	for _, s := range steps {
+		if _, isCall := callOf(s.last().start); isCall || s.last().start.GetEventSent() != nil {
+			latest = s.at
+		}
+	}
+	for _, s := range steps {
+		if s.last().failure() != nil && s.endAt > latest {
+			failed = append(failed, s.last())
+		}
+	}
+	return failed
+}
+
+func (c *change) callAgain(in *instance, start *pb.HistoryEvent, reason string) error {
+	created := start.GetChildCreated()
+	if created == nil {
+		return c.queueActivity(in, activityRequest(in, start.EventId, start.GetTaskScheduled()))
+	}
+	child := c.instance(created.InstanceId)
+	switch {
+	case child == nil || child.Parent == nil || *child.Parent != caller{in.address, start.EventId} || child.End == Terminated:
+		return c.createChild(in, start.EventId, created)
+	case child.End == Failed:
+		return c.rewind(child, reason)
+	}
+	return nil // it was rewound by itself, and its result is held or on its way
+}

@@ -60,3 +60,32 @@ func TestCheckKnowsTheQuotas(t *testing.T) {
 		t.Error(err)
 	}
 }
+
+func TestCheckTakesWorkflowsBesideConfigFiles(t *testing.T) {
+	dir := t.TempDir()
+	write := func(inputs string) {
+		must(0, os.MkdirAll(dir+"/hello", 0o700))
+		must(0, os.WriteFile(dir+"/hello/workflow.json", []byte(`{"triggers": {"Ask": {"type": "request"}},
+			"actions": {"Say": {"type": "compose", "inputs": "`+inputs+`"}}}`), 0o600))
+	}
+	const file = `{"UserConfig": {"Namespaces": [{"Queues": [{"Name": "q"}]}]}}`
+	write("@triggerBody()")
+	stdout, stderr, err := checkText(t, file, dir, "--print")
+	if err != nil || stderr != "ok: 1 queue, 0 topics, 0 subscriptions, 0 rules, 0 keys, 1 workflow, 0 warnings\n" {
+		t.Error(stderr, err)
+	}
+	var model struct {
+		UserConfig any
+		Workflows  []struct{ Actions map[string]struct{ Type string } }
+	}
+	for documents := json.NewDecoder(strings.NewReader(stdout)); documents.More(); {
+		must(0, documents.Decode(&model))
+	}
+	if model.UserConfig == nil || model.Workflows[0].Actions["Say"].Type != "Compose" {
+		t.Error(stdout)
+	}
+	write("@frob()")
+	if _, stderr, err := checkText(t, file, dir); fmt.Sprint(err) != "the workflows have 1 error and 0 warnings" || !strings.Contains(stderr, `workflow.json:2: action "Say"`) {
+		t.Error(stderr, err)
+	}
+}

@@ -2,6 +2,7 @@ package definition
 
 import (
 	"cmp"
+	"math"
 	"regexp"
 	"strings"
 
@@ -209,6 +210,17 @@ func (c *compiler) arguments(step *connectorStep, key, keys string) members {
 		v = step.inputs.madeObject(key)
 	}
 	m := c.object(v, "the "+key+" of this operation", keys)
+	for name, argument := range m {
+		switch literal := !argument.isExpression(); {
+		case strings.HasSuffix(name, "Name") && argument.word() == "":
+			c.fail(argument, "%s is blank: write the entity's name", name)
+		case !strings.HasPrefix(name, "max") || argument.word() == "":
+		case literal:
+			m[name] = argument.madeNumber("", c.count(argument, 1, math.MaxInt32))
+		case step.action == nil:
+			c.count(argument, 1, math.MaxInt32)
+		}
+	}
 	step.m[key] = m.respelled(v, key, keys)
 	return m
 }

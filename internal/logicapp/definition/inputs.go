@@ -6,6 +6,7 @@ import (
 
 	"github.com/peeklock/peeklock/internal/jsonfile"
 	"github.com/peeklock/peeklock/internal/logicapp/expr"
+	"github.com/peeklock/peeklock/internal/logicapp/recurrence"
 )
 
 const requestKeys = "method! uri! headers queries body cookie authentication"
@@ -39,7 +40,7 @@ func (c *compiler) inputs(a *Action, v value) {
 	case HTTPWebhook:
 		c.webhook(a, m)
 	case Response:
-		c.checkStatusCode(m["statusCode"])
+		m["statusCode"] = c.statusCode(m["statusCode"])
 	case Query:
 		a.Condition = c.condition(m["where"].renamed("where"), each)
 	case Select:
@@ -107,22 +108,38 @@ func (c *compiler) webhook(a *Action, m members) {
 	a.Retry = c.retry(policy)
 }
 
-func (c *compiler) checkStatusCode(v value) {
+func (c *compiler) statusCode(v value) value {
 	if !v.present() || v.isExpression() {
-		return
+		return v
 	}
 	given, _ := convert(c.data(v), "Integer")
-	if code, _ := given.(int64); code < 200 || code > 599 || code/100 == 3 {
+	code, _ := given.(int64)
+	if code < 200 || code > 599 || code/100 == 3 {
 		c.fail(v, "a response cannot have this status code: use a number of 2xx, 4xx or 5xx")
 	}
+	return v.madeNumber("", int(code))
 }
 
 func (c *compiler) wait(v value, m members) {
 	if m["interval"].present() == m["until"].present() {
 		c.fail(v, `a Wait needs either "interval" or "until": give one of them`)
 	}
-	c.part(m, "interval", "count! unit!")
-	c.part(m, "until", "timestamp!")
+	// Where a run gives the count or the unit, the other can still be checked.
+	literal := func(v value, fallback expr.Value) expr.Value {
+		if !v.given() || v.isExpression() {
+			return fallback
+		}
+		return c.data(v)
+	}
+	interval := c.part(m, "interval", "count! unit!")
+	if _, err := recurrence.ParseInterval(expr.NewObject("count", literal(interval["count"], 1), "unit", literal(interval["unit"], "Second"))); err != nil {
+		c.fail(m["interval"], "the interval cannot be used: %v", err)
+	}
+	if at := c.part(m, "until", "timestamp!")["timestamp"]; at.given() && !at.isExpression() {
+		if _, err := expr.ParseTime(at.word()); err != nil {
+			c.fail(at, "the timestamp is no time: write it as 2030-01-31T09:00:00Z")
+		}
+	}
 }
 
 func (c *compiler) terminate(m members) {
@@ -149,9 +166,7 @@ func (c *compiler) declareVariables(a *Action, inputs members) {
 		variable := &Variable{Name: m["name"].word(), declaredBy: a}
 		variable.Type = choose(c.reader, m["type"], "a variable's type", "boolean", "integer", "float", "string", "array", "object")
 		if given := m["value"]; given.present() && !given.isExpression() {
-			if _, fits := convert(c.data(given), variableTypes[variable.Type]); !fits {
-				c.fail(given, "the value is of type %s, but the variable of type %s: change one of them", expr.TypeName(c.data(given)), variable.Type)
-			}
+			m["value"] = c.initialValue(given, variable.Type)
 		}
 		if m["name"].given() {
 			c.declare(variable, m["name"])
@@ -160,6 +175,20 @@ func (c *compiler) declareVariables(a *Action, inputs members) {
 		a.Variables, list.Children = append(a.Variables, variable), append(list.Children, m.respelled(v, "", keys).Node)
 	}
 	inputs["variables"] = all.made("", list)
+}
+
+// initialValue gives a literal its variable's type, as the designer often writes "0" for 0.
+func (c *compiler) initialValue(v value, kind string) value {
+	given := c.data(v)
+	converted, fits := convert(given, variableTypes[kind])
+	if !fits {
+		c.fail(v, "the value is of type %s, but the variable of type %s: change one of them", expr.TypeName(given), kind)
+	} else if expr.TypeName(converted) != expr.TypeName(given) {
+		if n, _ := jsonfile.Parse(expr.Marshal(converted), maxNesting); n != nil {
+			return v.made("", *n)
+		}
+	}
+	return v
 }
 
 func (c *compiler) declare(variable *Variable, at value) {

@@ -115,6 +115,9 @@ func (c *compiler) workOut(p supplied) Parameter {
 		}
 		result.Value = c.evaluate(p.value, t, constants{settings: c.around.settings})
 	}
+	if !p.value.present() {
+		c.warn(p.value, "the value is null: write one, unless that is meant")
+	}
 	var fits bool
 	if result.Value, fits = convert(result.Value, parameterTypes[p.kind]); !fits {
 		c.fail(p.value, "the value is of type %s, but the parameter of type %s: change one of them", expr.TypeName(result.Value), p.kind)

@@ -3,7 +3,9 @@ package definition
 import (
 	"cmp"
 	"fmt"
+	"regexp"
 	"slices"
+	"strconv"
 	"strings"
 
 	"github.com/peeklock/peeklock/internal/jsonfile"
@@ -84,6 +86,10 @@ func (v value) made(key string, n jsonfile.Node) value {
 
 func (v value) madeText(key, text string) value {
 	return v.made(key, jsonfile.Node{Kind: '"', Text: text})
+}
+
+func (v value) madeNumber(key string, n int) value {
+	return v.made(key, jsonfile.Node{Kind: '0', Text: strconv.Itoa(n)})
 }
 
 // madeObject leaves out the members that are absent.
@@ -198,6 +204,9 @@ func (r reader) named(v value) []value {
 // members is an object's values, by their keys' proper names.
 type members map[string]value
 
+// note matches the keys under which people explain a file. No key of Azure's with a meaning is among them.
+var note = regexp.MustCompile(`(?i)^[_$]*(remarks?|notes?|comments?|description|docs?|todo)$`)
+
 // object checks an object against its keys, which are parted by spaces. One that ends in ! is required.
 func (r reader) object(v value, what, keys string) members {
 	proper := strings.Fields(strings.ReplaceAll(keys, "!", ""))
@@ -205,7 +214,7 @@ func (r reader) object(v value, what, keys string) members {
 	for _, m := range r.entries(v) {
 		if name := match(m.Key, proper); name != "" {
 			r.first(found, name, m)
-		} else if m.present() {
+		} else if m.present() && !note.MatchString(m.Key) {
 			r.fail(m, "%.60q is unknown in %s: %s", m.Key, what, r.suggest(m.Key, proper))
 		}
 	}

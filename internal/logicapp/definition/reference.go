@@ -34,7 +34,7 @@ func (c *compiler) checkReferences() {
 		for _, ref := range u.references {
 			if problem := c.judge(h, u.site, ref); problem != "" && !said[problem] {
 				said[problem] = true
-				c.fail(u.source.locate(ref), "%s", problem)
+				c.fail(c.locate(u.source, ref), "%s", problem)
 			}
 		}
 	}

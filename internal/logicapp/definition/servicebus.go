@@ -71,7 +71,7 @@ var managedForms = []form{
 // that the broker sets are let through, so that a received message can be sent on as it is.
 const MessageKeys = "contentData contentType userProperties properties messageId sessionId correlationId label to replyTo " +
 	"replyToSession replyToSessionId scheduledEnqueueTimeUtc timeToLive " +
-	"lockToken sequenceNumber enqueuedSequenceNumber enqueuedTimeUtc lockedUntilUtc deliveryCount deadletterSource deadLetterReason deadLetterErrorDescription"
+	"contentTransferEncoding lockToken sequenceNumber enqueuedSequenceNumber enqueuedTimeUtc lockedUntilUtc deliveryCount deadletterSource deadLetterReason deadLetterErrorDescription"
 
 func (c *compiler) serviceBus(step *connectorStep) *Call {
 	find, key := c.builtInForm, "parameters"

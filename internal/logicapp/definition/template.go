@@ -57,7 +57,10 @@ func (v value) texts() (all []value) {
 }
 
 // locate finds the string that makes a reference, for the line of a problem.
-func (v value) locate(ref expr.Reference) value {
+func (r reader) locate(v value, ref expr.Reference) value {
+	if r.Errors+r.Warnings > 2*jsonfile.MaxProblems { // the search is not cheap
+		return v
+	}
 	for _, text := range v.texts() {
 		if lower := strings.ToLower(text.Text); strings.Contains(lower, strings.ToLower(ref.Function)) &&
 			(ref.Name == "" || strings.Contains(lower, "'"+strings.ToLower(ref.Name)+"'")) {
@@ -92,7 +95,7 @@ func (c *compiler) templateOf(v value, from site, how compileFunc) *expr.Templat
 
 func (c *compiler) useConstants(v value, t *expr.Template) {
 	for _, ref := range t.References() {
-		at := func() value { return v.locate(ref) }
+		at := func() value { return c.locate(v, ref) }
 		switch {
 		case ref.Kind == expr.AppSetting:
 			c.useSetting(ref, at)
@@ -109,7 +112,7 @@ func (c *compiler) useConstants(v value, t *expr.Template) {
 	}
 }
 
-// constant evaluates a value that must be known before any run. It reports whether it is there, and good.
+// constant evaluates a value that must be known before any run. It reports whether it is good, and not null.
 func (c *compiler) constant(v value) (expr.Value, bool) {
 	if !v.present() {
 		return nil, false
@@ -123,7 +126,7 @@ func (c *compiler) constant(v value) (expr.Value, bool) {
 		}
 	}
 	result := c.evaluate(v, t, constants{parameters: c.parameters, settings: c.settings})
-	return result, c.Errors == before
+	return result, result != nil && c.Errors == before
 }
 
 func (c *compiler) evaluate(v value, t *expr.Template, known constants) expr.Value {

@@ -4,6 +4,7 @@ import (
 	"strings"
 
 	"github.com/peeklock/peeklock/internal/logicapp/expr"
+	"github.com/peeklock/peeklock/internal/logicapp/recurrence"
 )
 
 var triggerTypes = []Type{Request, Recurrence, ServiceProvider, APIConnection, APIConnectionWebhook}
@@ -96,8 +97,12 @@ func (c *compiler) request(t *Trigger, inputs value) {
 
 func (c *compiler) recurrence(t *Trigger, v value, m members) {
 	c.object(m["inputs"], "the inputs of a Recurrence trigger", "")
-	if !m["recurrence"].present() {
+	before := c.Errors
+	if t.Recurrence, _ = c.constant(m["recurrence"]); c.Errors > before {
+		return
+	} else if t.Recurrence == nil {
 		c.fail(v, `"recurrence" is missing: add one, such as {"frequency": "Minute", "interval": 5}`)
+	} else if _, err := recurrence.Parse(t.Recurrence); err != nil {
+		c.fail(m["recurrence"], "the recurrence cannot be used: %v", err)
 	}
-	t.Recurrence, _ = c.constant(m["recurrence"])
 }

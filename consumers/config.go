@@ -75,6 +75,8 @@ type Config struct {
 const (
 	maxConcurrency = 10_000
 	maxPrefetch    = 10_000
+
+	defaultMaxRetryAfter = time.Hour
 )
 
 var defaultBackoff = []time.Duration{
@@ -115,7 +117,7 @@ func (c Config) withDefaults() Config {
 	c.Concurrency = cmp.Or(c.Concurrency, 1)
 	c.MaxConcurrency = cmp.Or(c.MaxConcurrency, c.Concurrency)
 	c.BacklogPerWorker = cmp.Or(c.BacklogPerWorker, 5)
-	c.MaxRetryAfter = cmp.Or(c.MaxRetryAfter, time.Hour)
+	c.MaxRetryAfter = cmp.Or(c.MaxRetryAfter, defaultMaxRetryAfter)
 	c.MaxLockRenewal = cmp.Or(c.MaxLockRenewal, 5*time.Minute)
 	c.RateBurst = cmp.Or(c.RateBurst, 1)
 	c.MessagesPerTurn = cmp.Or(c.MessagesPerTurn, 16)

@@ -84,10 +84,12 @@ func (r *run) absorbUnlessStopped(err error) {
 	}
 }
 
-func logError(err error) {
+func logError(err error) { warn("consumer pool met an error", err) }
+
+func warn(message string, err error) {
 	attributes := []any{"error", err}
 	if panicked, ok := errors.AsType[*PanicError](err); ok {
 		attributes = append(attributes, "stack", string(panicked.Stack))
 	}
-	slog.Warn("consumer pool met an error", attributes...)
+	slog.Warn(message, attributes...)
 }

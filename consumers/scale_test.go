@@ -18,7 +18,7 @@ func ExampleConfig_growth() {
 	defer closeBroker()
 
 	running, stop := context.WithCancel(ctx)
-	started := make(chan int64)
+	started := make(chan int64, 100)
 	pool := must(consumers.NewPool(q, func(context.Context, *broker.ReceivedMessage) error {
 		started <- clock.Now().Unix()
 		<-running.Done() // slow work

@@ -332,3 +332,13 @@ func TestTheLibraryLinksNoStoreOrServer(t *testing.T) {
 		}
 	}
 }
+
+func TestWebhookKnowsTheMarksThatStoresHold(t *testing.T) {
+	const mark = "event-ceb46cd0b1cd7081934274748fe51b1ab71a2745bf9e17af6b9bcc266b47a8de" // of source "/s" and id "a"
+	store := consumers.NewMemoryStore[int](consumers.MemoryStoreConfig{})
+	must(store.Once(ctx, mark, func(context.Context, *consumers.MemoryTx[int]) error { return nil }))
+	h := &hook{T: t, handler: must(consumers.NewWebhook(store, func(context.Context, *consumers.MemoryTx[int], consumers.Event) error { return errBoom },
+		consumers.WebhookConfig{InsecureSkipVerify: true, OnError: quiet}))}
+	h.post(200, batch("a"))
+	h.post(500, batch("b"))
+}

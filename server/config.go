@@ -39,6 +39,10 @@ type Config struct {
 	// official emulator, with Peeklock's additions under "Peeklock".
 	ConfigFiles []string
 
+	// Workflows is a folder of Logic Apps to run, laid out as NAME/workflow.json.
+	// Empty means none, though runs that have begun are finished.
+	Workflows string
+
 	// RootKey is the secret of the key named RootManageSharedAccessKey. Empty means
 	// the official emulator's well-known one if every listener is on loopback or
 	// Dev is set, and otherwise a generated one that is kept in the store.

@@ -1,5 +1,55 @@
 package server
 
-import "context"
+import (
+	"context"
+	"net/http"
 
-func (s *Server) startLogicApps(context.Context, *wiring) error { return nil }
+	"github.com/peeklock/peeklock/internal/logicapp"
+	"github.com/peeklock/peeklock/internal/logicapp/definition"
+	flowfront "github.com/peeklock/peeklock/internal/logicapp/front"
+	"github.com/peeklock/peeklock/internal/logicapp/plug"
+	"github.com/peeklock/peeklock/internal/metrics"
+	"github.com/peeklock/peeklock/internal/outbound"
+	"github.com/peeklock/peeklock/internal/rest"
+)
+
+func (s *Server) startLogicApps(ctx context.Context, w *wiring) error {
+	workflows, err := s.loadWorkflows()
+	if err != nil {
+		return err
+	}
+	var connectors plug.Connectors
+	service, err := logicapp.Start(ctx, logicapp.Options{
+		Namespace: s.namespace, Workflows: workflows, Connectors: connectors,
+		Outbound: outbound.Options{Dev: s.config.Dev}, BaseURL: w.baseURL, Logger: s.config.Logger,
+	})
+	if service == nil {
+		return err
+	}
+	s.onStop(service.Stop)
+	s.controls.afterReset(service.Restart)
+	w.api.LogicApps = service
+	w.collectors = append(w.collectors, metrics.LogicApps(service))
+	w.fronts = append(w.fronts, front{callsWorkflow, flowfront.Handler{Service: service, Logger: s.config.Logger}})
+	return nil
+}
+
+// callsWorkflow leaves a queue with such a path its routes. None of them has a
+// sig in its query, and the only POSTs among them are for messages.
+func callsWorkflow(r *http.Request) bool {
+	return flowfront.Matches(r) && (r.URL.Query().Has("sig") || r.Method == http.MethodPost && !rest.Matches(r))
+}
+
+func (s *Server) loadWorkflows() ([]*definition.Workflow, error) {
+	if s.config.Workflows == "" {
+		return nil, nil
+	}
+	project := definition.Load(s.config.Workflows)
+	if err := project.Problems.Err(); err != nil {
+		return nil, err
+	}
+	for _, problem := range project.Problems {
+		s.config.Logger.Warn("a workflow has a warning", "warning", problem.String())
+	}
+	return project.Workflows, nil
+}

@@ -84,6 +84,7 @@ func addServerFlags(flags *pflag.FlagSet, config *server.Config) {
 	flags.BoolVar(&config.AllowPlaintext, "allow-plaintext", false, "serve clients on other machines that do not use TLS")
 	flags.BoolVar(&config.Dev, "dev", false, "let in everyone: allow the well-known key, plain text and any bearer token, and open /-/api")
 	flags.StringSliceVar(&config.ConfigFiles, "config", nil, "apply the official emulator's Config.json in `FILE`; repeatable")
+	flags.StringVar(&config.Workflows, "workflows", "", "run the Logic Apps in `DIR`, each in NAME/workflow.json")
 	flags.StringSliceVar(&config.Hosts, "host", nil, "a `NAME` or IP address that clients call this server by; repeatable")
 	flags.StringVar(&config.TLSCertFile, "tls-cert", "", "the PEM `FILE` of your own certificate chain (default: certificates from a local CA, served at /-/ca.pem)")
 	flags.StringVar(&config.TLSKeyFile, "tls-key", "", "the PEM `FILE` of that certificate's key")
@@ -164,6 +165,7 @@ func announce(out io.Writer, srv *server.Server, config server.Config) {
 	line("Data", data)
 	line("Queues", cmp.Or(firstFew(queues), "none; add one with --queue NAME"))
 	line("Topics", firstFew(topics))
+	line("Workflows", config.Workflows)
 	connections := srv.PrintableConnectionStrings()
 	if to, err := connstr.Parse(connections[len(connections)-1]); err == nil && to.TLS && config.TLSCertFile == "" {
 		line("TLS", "clients must trust http://"+to.Host+"/-/ca.pem")

@@ -38,6 +38,8 @@ type compiler struct {
 	changes map[*Action]value // the name of the variable that each changes
 	uses    []use
 	said    map[string]bool
+
+	searched int // strings, for the lines of problems
 }
 
 // once keeps a problem from being reported at each place that has it.

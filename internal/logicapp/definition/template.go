@@ -57,11 +57,13 @@ func (v value) texts() (all []value) {
 }
 
 // locate finds the string that makes a reference, for the line of a problem.
-func (r reader) locate(v value, ref expr.Reference) value {
-	if r.Errors+r.Warnings > 2*jsonfile.MaxProblems { // the search is not cheap
+func (c *compiler) locate(v value, ref expr.Reference) value {
+	if c.searched > 100_000 { // or a huge file with many problems would take minutes
 		return v
 	}
-	for _, text := range v.texts() {
+	texts := v.texts()
+	c.searched += len(texts)
+	for _, text := range texts {
 		if lower := strings.ToLower(text.Text); strings.Contains(lower, strings.ToLower(ref.Function)) &&
 			(ref.Name == "" || strings.Contains(lower, "'"+strings.ToLower(ref.Name)+"'")) {
 			return text

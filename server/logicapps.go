@@ -5,9 +5,9 @@ import (
 	"net/http"
 
 	"github.com/peeklock/peeklock/internal/logicapp"
+	"github.com/peeklock/peeklock/internal/logicapp/connector"
 	"github.com/peeklock/peeklock/internal/logicapp/definition"
 	flowfront "github.com/peeklock/peeklock/internal/logicapp/front"
-	"github.com/peeklock/peeklock/internal/logicapp/plug"
 	"github.com/peeklock/peeklock/internal/metrics"
 	"github.com/peeklock/peeklock/internal/outbound"
 	"github.com/peeklock/peeklock/internal/rest"
@@ -18,7 +18,7 @@ func (s *Server) startLogicApps(ctx context.Context, w *wiring) error {
 	if err != nil {
 		return err
 	}
-	var connectors plug.Connectors
+	connectors := connector.New(s.namespace)
 	service, err := logicapp.Start(ctx, logicapp.Options{
 		Namespace: s.namespace, Workflows: workflows, Connectors: connectors,
 		Outbound: outbound.Options{Dev: s.config.Dev}, BaseURL: w.baseURL, Logger: s.config.Logger,

@@ -6,6 +6,7 @@ import (
 	"regexp"
 	"strings"
 
+	"github.com/peeklock/peeklock/internal/jsonfile"
 	"github.com/peeklock/peeklock/internal/logicapp/expr"
 )
 
@@ -105,10 +106,22 @@ func (c *compiler) readManaged(step *connectorStep) {
 		return
 	}
 	step.connection = connectorOf(name)
-	step.connector = cmp.Or(c.connectionOf(step.connection).Connector, connectionNumber.ReplaceAllString(step.connection, ""))
+	step.connector = cmp.Or(c.connectionOf(step.connection).Connector, guessConnector(step.connection))
 	if id := cmp.Or(host.peek("api", "id").word(), host.peek("apiId").word()); id != "" {
 		step.connector = connectorOf(id)
 	}
+}
+
+// guessConnector goes by a connection's name, for want of a file that describes it.
+func guessConnector(connection string) string {
+	name := connectionNumber.ReplaceAllString(connection, "")
+	switch folded := jsonfile.Fold(name); {
+	case strings.Contains(folded, "servicebus"):
+		return "servicebus"
+	case strings.Contains(folded, "eventgrid") && !isEventGrid[name]:
+		return "azureeventgrid"
+	}
+	return name
 }
 
 // connectionOf asks connections.json, and then the value of $connections.

@@ -83,7 +83,7 @@ func (b Block) describe() *expr.Object {
 func sparse(pairs ...any) *expr.Object {
 	var kept []any
 	for pair := range slices.Chunk(pairs, 2) {
-		says := true
+		var says bool
 		switch v := pair[1].(type) {
 		case time.Duration:
 			says, pair[1] = v != 0, manage.FormatDuration(v)

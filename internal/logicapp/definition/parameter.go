@@ -142,9 +142,10 @@ func convert(v expr.Value, typeName string) (_ expr.Value, fits bool) {
 			}
 		}
 	case int64:
-		if typeName == "Float" {
+		switch typeName {
+		case "Float":
 			return float64(have), true
-		} else if typeName == "String" {
+		case "String":
 			return expr.Text(v), true
 		}
 	case float64:

@@ -60,7 +60,7 @@ var problems = []struct{ source, mention string }{
 	{flow(compose("A", "x", "B") + "," + compose("B", "@outputs('A')", "A")), "cycle, A after B after A"},
 	{flow(compose("A", "x", "A")), "cycle, A after A"},
 	{flow(nested(1) + "," + compose("B", "x", "A")), `"A", which is no action beside this one`},
-	{flow(`"A": {"type": "Scope"}, "B": {"type": "Scope", "runAfter": {"A": ["Suceeded"]}}`), `did you mean "Succeeded"?`},
+	{flow(`"A": {"type": "Scope"}, "B": {"type": "Scope", "runAfter": {"A": ["Succeede"]}}`), `did you mean "Succeeded"?`},
 	{flow(`"A": {"type": "Scope"}, "B": {"type": "Scope", "runAfter": {"A": []}}`), "no status"},
 	{flow(nested(1) + "," + compose("a", "x", "")), "has this name too"},
 	{flow(compose("Parse_it", "x", "") + "," + compose("B", "@body('Parse it')", "Parse_it")), `no action: write "Parse_it"`},
@@ -134,6 +134,8 @@ func TestWhatIsAllowedLoads(t *testing.T) {
 		`"Q": {"type": "Query", "inputs": {"from": "@triggerBody()", "where": "@item().ok"}, "trackedProperties": {"n": "@length(body('Q'))"}}`,
 		`"H": {"type": "HttpWebhook", "inputs": {"subscribe": {"method": "post", "uri": "http://127.0.0.1:1", "body": "@listCallbackUrl()"}, "unsubscribe": {}}}`,
 		`"A": {"type": "Compose", "inputs": null}`,
+		`"// why": "a remark", ` + compose("Comment", "x", "") + "," + compose("B", "@outputs('Comment')", "Comment"),
+		`"A": ` + managed("prod-service-bus", `"method": "post", "path": "/q/messages", "body": {}`),
 	} {
 		if _, err := Parse("w", []byte(flow(actions))); err != nil {
 			t.Errorf("%.200s: %v", actions, err)

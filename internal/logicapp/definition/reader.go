@@ -192,7 +192,8 @@ func (r reader) entries(v value) []value {
 		r.fail(v, "%s must be an object: write it between { and }", cmp.Or(v.Key, "an entry"))
 		return nil
 	}
-	return slices.DeleteFunc(v.children(), func(m value) bool { return jsonfile.IsRemark(m.Key) && !m.isObject() })
+	// An action may be called Comment, and then has an object or a list of statuses.
+	return slices.DeleteFunc(v.children(), func(m value) bool { return jsonfile.IsRemark(m.Key) && m.Kind == '"' })
 }
 
 // named returns the members of an object whose keys are names that the user chose.
@@ -214,7 +215,7 @@ func (r reader) object(v value, what, keys string) members {
 	for _, m := range r.entries(v) {
 		if name := match(m.Key, proper); name != "" {
 			r.first(found, name, m)
-		} else if m.present() && !note.MatchString(m.Key) {
+		} else if m.present() && !note.MatchString(m.Key) && !jsonfile.IsRemark(m.Key) {
 			r.fail(m, "%.60q is unknown in %s: %s", m.Key, what, r.suggest(m.Key, proper))
 		}
 	}

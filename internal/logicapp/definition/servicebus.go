@@ -79,11 +79,12 @@ func (c *compiler) serviceBus(step *connectorStep) *Call {
 		find, key = c.managedForm, "queries"
 	}
 	f, ok := find(step)
-	if !ok {
+	switch {
+	case !ok:
 		return nil
-	} else if f.trigger && step.action != nil {
+	case f.trigger && step.action != nil:
 		c.fail(step.inputs, `%q is a trigger: move it to "triggers"`, f.name)
-	} else if !f.trigger && step.action == nil {
+	case !f.trigger && step.action == nil:
 		c.fail(step.inputs, `%q is an action: move it to "actions"`, f.name)
 	}
 	m := c.arguments(step, key, f.keys)

@@ -7,7 +7,6 @@ import (
 
 	"github.com/peeklock/peeklock/internal/auth"
 	configfile "github.com/peeklock/peeklock/internal/config"
-	"github.com/peeklock/peeklock/internal/manage"
 )
 
 // configFiles is what [Config.ConfigFiles] say.
@@ -29,9 +28,10 @@ func loadConfigFiles(config Config) (*configFiles, error) {
 	return &configFiles{keys: content.Keys, issuer: content.Issuer, namespaceName: content.Namespace, content: content}, nil
 }
 
-// apply makes the namespace agree with the files.
-func (f *configFiles) apply(ctx context.Context, manager *manage.Manager, log *slog.Logger) error {
-	result, err := f.content.Apply(ctx, manager)
+// configure makes the namespace and the services agree with the files, and then with [Config.Queues].
+func (s *Server) configure(ctx context.Context, w *wiring) error {
+	log := s.config.Logger
+	result, err := configfile.Services{Manager: w.manager, TaskHubs: w.api.TaskHubs}.Apply(ctx, w.files.content)
 	if err != nil {
 		return fmt.Errorf("the config cannot be applied:\n%w", err)
 	}
@@ -39,7 +39,7 @@ func (f *configFiles) apply(ctx context.Context, manager *manage.Manager, log *s
 	if result.Created+result.Changed+result.Unchanged > 0 {
 		log.Info("config applied", "created", result.Created, "changed", result.Changed, "unchanged", result.Unchanged)
 	}
-	return nil
+	return s.declare(ctx, s.config.Queues, log)
 }
 
 func logWarnings(log *slog.Logger, problems configfile.Problems) {

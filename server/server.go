@@ -97,12 +97,6 @@ func (s *Server) start(ctx context.Context, config Config) (err error) {
 		return err
 	}
 	manager := manage.New(s.namespace).LogTo(config.Logger)
-	if err := files.apply(ctx, manager, config.Logger); err != nil {
-		return err
-	}
-	if err := s.declare(ctx, config.Queues, config.Logger); err != nil {
-		return err
-	}
 	if config.Dev && !s.local {
 		config.Logger.Warn("development mode: everyone who can reach a listener can read, change and delete everything")
 	}

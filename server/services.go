@@ -34,9 +34,10 @@ type front struct {
 	http.Handler
 }
 
-// startServices starts each after those that it uses.
+// startServices starts each after those that it uses. The config files come as one
+// step, so that a conflict in any service changes nothing, and before the workflows that need them.
 func (s *Server) startServices(ctx context.Context, w *wiring) error {
-	for _, start := range []func(context.Context, *wiring) error{s.startEventHubs, s.startEventGrid, s.startTaskHubs, s.startLogicApps} {
+	for _, start := range []func(context.Context, *wiring) error{s.startEventHubs, s.startEventGrid, s.startTaskHubs, s.configure, s.startLogicApps} {
 		if err := start(ctx, w); err != nil {
 			return err
 		}

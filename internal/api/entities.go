@@ -5,8 +5,6 @@ import (
 	"cmp"
 	"context"
 	"encoding/json"
-	"errors"
-	"math"
 
 	"github.com/peeklock/peeklock/broker"
 	"github.com/peeklock/peeklock/internal/command"
@@ -113,26 +111,13 @@ func (c *call) sessions() (wire.SessionList, error) {
 	return list, nil
 }
 
-// config gives the topology as a config file. What is deleted meanwhile is left out.
+// config gives the topology as a config file.
 func (c *call) config() (json.RawMessage, error) {
-	model := config.Model{Namespace: c.NamespaceName}
-	for _, e := range c.Manager.Queues() {
-		model.Queues = append(model.Queues, &config.Entity{Name: e.Name, Spec: e.Spec})
+	model, err := config.Services{Manager: c.Manager, TaskHubs: c.TaskHubs}.Export(c.ctx)
+	if err != nil {
+		return nil, err
 	}
-	for _, e := range c.Manager.Topics() {
-		topic := &config.Entity{Name: e.Name, Spec: e.Spec}
-		subscriptions, _ := c.Manager.Subscriptions(e.Name)
-		for _, s := range subscriptions {
-			rules, err := c.Manager.Rules(c.ctx, s.Path(), 0, math.MaxInt)
-			if errors.Is(err, broker.ErrEntityNotFound) {
-				continue
-			} else if err != nil {
-				return nil, err
-			}
-			topic.Subscriptions = append(topic.Subscriptions, &config.Entity{Name: s.Name, Spec: s.Spec, Rules: rules})
-		}
-		model.Topics = append(model.Topics, topic)
-	}
+	model.Namespace = c.NamespaceName
 	var file bytes.Buffer
 	if err := config.Write(&file, model); err != nil {
 		return nil, wire.Invalid("%v", err)

@@ -12,9 +12,8 @@ import (
 // No problem in this file quotes a key's values, bar its name: a secret may be in the wrong one.
 
 var (
-	peeklockShape = newShape(`"Peeklock"`, "Keys", "OIDC")
-	issuerShape   = newShape(`"OIDC"`, "Issuer", "Audiences|Audience")
-	keyShape      = newShape("a key", "Name|KeyName|SharedAccessKeyName", "Key|PrimaryKey|SharedAccessKey", "SecondaryKey", "Rights|AccessRights",
+	issuerShape = newShape(`"OIDC"`, "Issuer", "Audiences|Audience")
+	keyShape    = newShape("a key", "Name|KeyName|SharedAccessKeyName", "Key|PrimaryKey|SharedAccessKey", "SecondaryKey", "Rights|AccessRights",
 		"ClaimType", "ClaimValue", "CreatedTime", "ModifiedTime")
 )
 
@@ -24,8 +23,7 @@ type declaredKey struct {
 	at place
 }
 
-func (r *reader) readAccess(v value) {
-	found := r.objectWith(v, peeklockShape, func(stray value) { r.ignoreSection(stray, peeklockShape) })
+func (r *reader) readAccess(found members) {
 	for _, v := range found["Keys"].list() {
 		v = aboutKey(v)
 		key := r.readKey(v)

@@ -1,6 +1,7 @@
 package config
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -35,10 +36,15 @@ type plan struct {
 	extra            []string
 }
 
-// Apply makes a namespace agree with the files, and writes only what differs. It
+// Apply is [Services.Apply] for Service Bus alone.
+func (c *Config) Apply(ctx context.Context, m *manage.Manager) (Result, error) {
+	return Services{Manager: m}.Apply(ctx, c)
+}
+
+// Apply makes a server agree with the files, and writes only what differs. It
 // deletes no entity, and leaves settings that the files do not give as they are.
 // If the files conflict with what exists, it changes nothing.
-func (c *Config) Apply(ctx context.Context, m *manage.Manager) (Result, error) {
+func (s Services) Apply(ctx context.Context, c *Config) (Result, error) {
 	if err := c.Problems.Err(); err != nil {
 		return Result{}, err
 	}
@@ -46,24 +52,44 @@ func (c *Config) Apply(ctx context.Context, m *manage.Manager) (Result, error) {
 	var found report
 	var plans []*plan
 	for _, d := range c.declared {
-		p, err := found.plan(ctx, m, c, d)
-		switch {
-		case err != nil:
-			return Result{}, d.fault(err)
-		case !p.exists:
-			result.Created++
-		case len(differences(p.have, p.want))+len(p.missing)+len(p.changed)+len(p.extra) > 0:
-			result.Changed++
-		default:
-			result.Unchanged++
-			continue
+		p, err := found.plan(ctx, s.Manager, c, d)
+		if err != nil {
+			return Result{}, d.at.fault(err)
+		} else if result.count(p.exists, len(differences(p.have, p.want))+len(p.missing)+len(p.changed)+len(p.extra) == 0) {
+			plans = append(plans, p)
 		}
-		plans = append(plans, p)
 	}
-	if result.Warnings = found.sorted(nil); found.errors > 0 {
-		return Result{}, result.Warnings.Err()
+	changes, err := found.planServices(s, c)
+	if result.Warnings = found.sorted(nil); err != nil || found.errors > 0 {
+		return Result{}, cmp.Or(err, result.Warnings.Err())
 	}
+	if err := carryOut(ctx, s.Manager, plans); err != nil {
+		return Result{}, err
+	}
+	for _, next := range changes { // they refer to entities, and to each other
+		if !result.count(next.exists, next.same) {
+			continue
+		} else if err := next.make(ctx); err != nil {
+			return Result{}, next.at.fault(err)
+		}
+	}
+	return result, nil
+}
 
+// count reports whether there is something to do.
+func (r *Result) count(exists, same bool) bool {
+	switch {
+	case !exists:
+		r.Created++
+	case !same:
+		r.Changed++
+	default:
+		r.Unchanged++
+	}
+	return !exists || !same
+}
+
+func carryOut(ctx context.Context, m *manage.Manager, plans []*plan) error {
 	// Stored messages are on the move meanwhile. So a forward begins last, when
 	// its target has its subscriptions, rules and settings.
 	for _, step := range []func(*plan, context.Context, *manage.Manager) error{
@@ -72,20 +98,20 @@ func (c *Config) Apply(ctx context.Context, m *manage.Manager) (Result, error) {
 		group, ctx := errgroup.WithContext(ctx)
 		group.SetLimit(parallel)
 		for _, p := range plans {
-			group.Go(func() error { return p.fault(step(p, ctx, m)) })
+			group.Go(func() error { return p.at.fault(step(p, ctx, m)) })
 		}
 		if err := group.Wait(); err != nil {
-			return Result{}, err
+			return err
 		}
 	}
-	return result, nil
+	return nil
 }
 
-func (d *declaration) fault(err error) error {
+func (p place) fault(err error) error {
 	if err == nil {
 		return nil
 	}
-	return fmt.Errorf("%s: %s: %w", d.at, d.at.entity, err)
+	return fmt.Errorf("%s: %s: %w", p, p.entity, err)
 }
 
 func (r *report) plan(ctx context.Context, m *manage.Manager, c *Config, d *declaration) (*plan, error) {
@@ -105,9 +131,9 @@ func (r *report) plan(ctx context.Context, m *manage.Manager, c *Config, d *decl
 		s.copy(&p.want, &d.Spec)
 	}
 	r.checkUpdate(m, c, p)
-	if kept := differences(p.want, d.Spec); len(kept) > 0 {
-		r.warn(d.at, "it keeps its stored %s, which the file does not give: give a value to change that", namesOf(kept))
-	}
+	r.checkSource(c, p)
+	kept := differences(p.want, d.Spec)
+	r.keeps(d.at, namesOf(kept), len(kept) > 0)
 	if d.kind != manage.Subscription {
 		return p, nil
 	}

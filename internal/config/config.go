@@ -20,6 +20,7 @@ type Model struct {
 	Queues, Topics []*Entity
 	Keys           []auth.Key
 	Issuer         auth.IssuerConfig
+	TaskHubs       []*TaskHub
 }
 
 // Entity is a queue, a topic or a subscription.
@@ -68,6 +69,7 @@ type reader struct {
 
 	keys     map[string]declaredKey // by name in lower case
 	issuerAt place
+	siblings map[sibling]firstSibling
 
 	incomplete bool // a file could not be read, so a missing name proves nothing
 }
@@ -89,11 +91,12 @@ func Load(paths ...string) *Config {
 }
 
 func newReader() *reader {
-	return &reader{Config: Config{byPath: map[string]*declaration{}}, keys: map[string]declaredKey{}}
+	return &reader{Config: Config{byPath: map[string]*declaration{}}, keys: map[string]declaredKey{}, siblings: map[sibling]firstSibling{}}
 }
 
 func (r *reader) finish(paths []string) *Config {
 	r.checkForwarding()
+	r.checkBindings()
 	r.Problems, r.Errors, r.Warnings = r.sorted(paths), r.errors, r.warnings
 	return &r.Config
 }

@@ -3,6 +3,7 @@ package config
 import (
 	"cmp"
 	"fmt"
+	"slices"
 	"strings"
 
 	"github.com/peeklock/peeklock/broker"
@@ -12,6 +13,7 @@ import (
 var (
 	rootShape       = newShape("the top level", "UserConfig", "Peeklock")
 	userConfigShape = newShape(`"UserConfig"`, "Namespaces", "Logging")
+	peeklockShape   = newShape(`"Peeklock"`, "Keys", "OIDC", "TaskHubs|TaskHub")
 	loggingShape    = newShape(`"Logging"`, "Type")
 	namespaceShape  = newShape("a namespace", "Name", "Queues", "Topics")
 
@@ -28,7 +30,7 @@ var (
 
 // The settings read through shapes, so an initializer here would be a cycle.
 func init() {
-	homesOfKeys = []*shape{rootShape, userConfigShape, namespaceShape, peeklockShape, issuerShape, ruleShape, correlationShape}
+	homesOfKeys = []*shape{rootShape, userConfigShape, namespaceShape, peeklockShape, issuerShape, ruleShape, correlationShape, taskHubShape, bindingShape}
 	for _, kind := range []manage.Kind{manage.Queue, manage.Topic, manage.Subscription} {
 		propertiesShapes[kind] = propertiesShape(kind)
 		homesOfKeys = append(homesOfKeys, entityShapes[kind], propertiesShapes[kind])
@@ -59,7 +61,11 @@ func (r *reader) readDocument(file string, data []byte) {
 	for _, v := range user["Namespaces"].list() {
 		r.readNamespace(v)
 	}
-	r.readAccess(sections["Peeklock"])
+	ours := r.objectWith(sections["Peeklock"], peeklockShape, func(v value) { r.ignoreSection(v, peeklockShape) })
+	r.readAccess(ours)
+	for _, v := range ours["TaskHubs"].list() {
+		r.readTaskHub(v)
+	}
 }
 
 // ignoreSection does not let a whole topology go missing with only a warning.
@@ -67,7 +73,7 @@ func (r *reader) ignoreSection(v value, s *shape) {
 	switch {
 	case fold(v.key) == "namespaceconfig":
 		r.fail(v.at, `"NamespaceConfig" is for the Event Hubs emulator, and Event Hubs is not supported: give a Service Bus Config.json, which has "Namespaces"`)
-	case !v.blank() && (namespaceShape.has(v.key) && fold(v.key) != "name" || fold(v.key) == "namespaces"):
+	case !v.blank() && (namespaceShape.has(v.key) && fold(v.key) != "name" || slices.Contains([]string{"namespaces", "taskhubs", "bindings"}, fold(v.key))):
 		r.fail(v.at, "%s", s.advise(v.key))
 	default:
 		r.ignore(v, s)

@@ -31,8 +31,12 @@ func Write(w io.Writer, m Model) error {
 		{"Namespaces", []ordered{{{"Name", cmp.Or(m.Namespace, emulatorNamespace)}, {"Queues", queues}, {"Topics", topics}}}},
 		{"Logging", ordered{{"Type", "Console"}}},
 	}}}
-	if access := showAccess(m); len(access) > 0 {
-		document = append(document, pair{"Peeklock", access})
+	ours := showAccess(m)
+	if len(m.TaskHubs) > 0 {
+		ours = append(ours, pair{"TaskHubs", showTaskHubs(m.TaskHubs)})
+	}
+	if len(ours) > 0 {
+		document = append(document, pair{"Peeklock", ours})
 	}
 	encoder := newEncoder(w)
 	encoder.SetIndent("", "  ")

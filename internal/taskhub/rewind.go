@@ -59,15 +59,18 @@ func (c *change) rewind(in *instance, reason string) error {
 
 // unhandled returns the failed calls after which the orchestration began nothing
 // new. One that it went on from must stay, or the replay would take another path.
+// So must one that was answered with a timer, as when its retry was still to come.
 func unhandled(steps []*step) (failed []*attempt) {
-	latest := 0
+	latest, timers := 0, map[int]bool{}
 	for _, s := range steps {
 		if _, isCall := callOf(s.last().start); isCall || s.last().start.GetEventSent() != nil {
 			latest = s.at
+		} else if s.last().start.GetTimerCreated() != nil {
+			timers[s.turn] = true
 		}
 	}
 	for _, s := range steps {
-		if s.last().failure() != nil && s.endAt > latest {
+		if s.last().failure() != nil && s.endAt > latest && !timers[s.endTurn] {
 			failed = append(failed, s.last())
 		}
 	}

@@ -100,14 +100,12 @@ func TestAMessageStartsOneRunWhicheverCommitFails(t *testing.T) {
 			f.bind(wire.TaskBindingSettings{})
 			store.left.Store(nth + 2)
 			f.enqueue(append(numbered(5), numbered(2)...)...)
-			f.until(func() bool {
-				f.clock.Advance(time.Second) // a courier tries again by the broker's clock
-				return f.binding().Duplicates >= 2
-			})
+			f.until(func() bool { return f.binding().Duplicates >= 2 })
 			store.left.Store(-1)
 			f.restart()
-			f.advance(time.Hour)
-			f.equal([]any{f.binding().Runs, f.binding().Duplicates, f.backlog()}, []any{wire.TaskCounts{Pending: 5}, int64(2), 0})
+			f.enqueue(broker.Message{MessageID: "last"}) // it follows any repeat
+			f.until(func() bool { return f.binding().Runs.Pending >= 6 })
+			f.equal([]any{f.binding().Runs, f.binding().Duplicates, f.backlog()}, []any{wire.TaskCounts{Pending: 6}, int64(2), 0})
 		}
 	}
 }

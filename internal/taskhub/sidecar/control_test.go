@@ -129,6 +129,26 @@ func TestARewindRunsAgainOnlyWhatEndedTheInstance(t *testing.T) {
 	f.equal([]string{page.Steps[1].Output, page.Steps[2].Output, page.Steps[4].Kind}, []string{"again", "kept", "rewound"})
 }
 
+func TestARewindLeavesARetryThatWasStillToCome(t *testing.T) {
+	f := serve(t)
+	w := f.anyWorker()
+	f.start("order", "a")
+	f.answer(w.turn("execution_started"), schedule(1, "call", "1"), schedule(2, "call", "2"))
+	retried, fatal := w.activity("call"), w.activity("call")
+	f.fail(retried)
+	f.answer(w.turn("task_failed"), f.timer(3, time.Hour))
+	f.fail(fatal)
+	f.answer(w.turn("task_failed"), end(pb.Status_FAILED, ""))
+	w.leave()
+	f.until(func() bool { return f.figures().Workers == 0 })
+
+	f.do("RewindInstance", &pb.ReasonRequest{InstanceId: "a"})
+	f.equal(kinds(f.history("a")), "execution_started task_scheduled task_scheduled task_failed timer_created execution_rewound")
+	f.clock.Advance(time.Hour)
+	f.equal(f.figures().Activities.Queued, 1)
+	f.worker(&pb.GetWorkItemsRequest{Filters: &pb.WorkItemFilters{Orchestrations: []*pb.Filter{{Name: "order"}}}}).turn("timer_fired")
+}
+
 func TestTerminationAndPurgeReachChildrenAndLeaveNoRecord(t *testing.T) {
 	f := serve(t)
 	w := f.anyWorker()

@@ -64,19 +64,21 @@ func TestATurnWhoseCommitFailsHappensWhollyOrNotAtAll(t *testing.T) {
 		f := serve(t)
 		w := f.anyWorker()
 		f.start("order", "a")
-		turn := w.turn("execution_started")
+		f.answer(w.turn("execution_started"), schedule(1, "pay", "")) // the first call of a name has a commit of its own
+		f.succeed(w.activity("pay"), "")
+		turn := w.turn("task_completed")
 		if applied {
 			f.disk.FailAfterCommit(errors.New("disk"))
 		} else {
 			f.disk.RefuseCommit(errors.New("disk"))
 		}
-		f.refused(codes.Unknown, "may or may not", "CompleteOrchestratorTask", answerOf(turn, schedule(1, "pay", "")))
+		f.refused(codes.Unknown, "may or may not", "CompleteOrchestratorTask", answerOf(turn, schedule(2, "pay", "")))
 		if !applied {
-			f.answer(w.turn("execution_started"), schedule(1, "pay", ""))
+			f.answer(w.turn("task_completed"), schedule(2, "pay", ""))
 		}
 		f.succeed(w.activity("pay"), "")
 		f.answer(w.turn("task_completed"), done())
-		f.equal(kinds(f.history("a")), "execution_started task_scheduled task_completed execution_completed")
+		f.equal(kinds(f.history("a")), "execution_started task_scheduled task_completed task_scheduled task_completed execution_completed")
 		f.idle()
 	}
 }

@@ -228,7 +228,7 @@ describe("Durable Task", { concurrency: true }, () => {
       yield ctx.waitForExternalEvent("go");
       for (const step of calls.keys()) yield ctx.callActivity("pay", step);
     }
-    /** @type {durable.TActivity<number, Promise<void>>} */
+    /** @type {(ctx: durable.ActivityContext, step: number) => Promise<void>} */
     const pay = async (_, step) => {
       if (++calls[step] === 1 && step === 5) {
         await kill();

@@ -73,7 +73,7 @@ func (x *execution) takeOutcome(call *Call, o *Outcome) {
 	if why == nil && o.Status >= 300 {
 		why = failure(StatusCode(o.Status), "the answer has the status %d", o.Status)
 	} else if why != nil && (x.Inputs.Secret && (call.Secret || a.SecureInputs || a.Call != nil) || call.repeats(why.Message)) {
-		why = &Error{why.Code, hiddenMessage}
+		why, call.Secret = &Error{why.Code, hiddenMessage}, true // a connector's outputs repeat its message
 	}
 	switch {
 	case why != nil && (o.Passing || Passing(o.Status)) && x.Tries < a.Retry.Count && a.Retry.Type != definition.RetryNone:

@@ -13,8 +13,8 @@ import (
 	"github.com/peeklock/peeklock/internal/journal"
 )
 
-// queueActor owns a queue with its dead letters, or a topic with all its
-// subscriptions. Its fields need no lock: Proto.Actor calls Receive for one message at a time.
+// queueActor owns a queue with its dead letters, a topic with all its subscriptions, or
+// an event hub. Its fields need no lock: Proto.Actor calls Receive for one message at a time.
 type queueActor struct {
 	*entity
 
@@ -37,8 +37,10 @@ type queueActor struct {
 // state is all that a failure throws away.
 type state struct {
 	journal *journal.Journal
-	host    broker.Host
+	machine machine
 
+	// An event hub has none of these.
+	host      broker.Host
 	lines     map[journal.Place]*line    // who waits on each queue
 	sessions  map[broker.LockToken]*line // and on each accepted session
 	stirred   []*line                    // those that may have something to get
@@ -105,9 +107,7 @@ func (a *queueActor) take(message any) {
 // maxStepBytes is how much a step may write and read. Past it, work waits for the store.
 const maxStepBytes = 4 << 20
 
-// work does all that can be done without waiting. Deadlines go first, so every
-// command sees what came due. Those who are waiting go next, so a newcomer
-// cannot take a message from under them.
+// work does all that can be done without waiting.
 func (a *queueActor) work() {
 	s := a.state
 	if s == nil {
@@ -118,11 +118,11 @@ func (a *queueActor) work() {
 	for {
 		idle := false
 		for !idle && s.journal.Pending() < maxStepBytes {
-			idle = !s.host.TickOnce(now) && !s.serve(now) && !s.endDrains() && (s.host.Reading() || !a.runNext(now))
+			idle = !s.machine.turn(a, now)
 		}
-		a.ship()
-		a.retireIfIdle()
-		a.setAlarm()
+		if due, ok := s.machine.rest(a); ok {
+			a.setAlarm(due)
+		}
 		if a.flight != nil {
 			return
 		}
@@ -141,7 +141,7 @@ func (a *queueActor) runNext(now time.Time) bool {
 	a.inbox = dropFirst(a.inbox)
 	if r.stage == queued { // it may have been canceled meanwhile
 		r.stage = started
-		a.run(now, r)
+		a.state.machine.run(a, now, r)
 	}
 	return true
 }
@@ -156,12 +156,11 @@ func dropFirst[T any](list []*T) []*T {
 // setAlarm makes sure of a wake-up at the next deadline, before anyone is told
 // of that deadline. An alarm that is too early is left alone: it costs one idle
 // turn, where moving it would cost something for every message.
-func (a *queueActor) setAlarm() {
-	due, ok := a.state.host.NextDeadline()
-	if !ok || a.alarm != nil && !due.Before(a.alarmAt) {
+func (a *queueActor) setAlarm(due time.Time) {
+	if a.alarm != nil && !due.Before(a.alarmAt) {
 		return
 	}
-	if a.state.journal.Pending() >= maxStepBytes || a.state.host.Reading() {
+	if a.state.journal.Pending() >= maxStepBytes {
 		return // the store's answer will wake us, and an overdue alarm would spin
 	}
 	a.stopAlarm()

@@ -62,6 +62,11 @@ func weigh(cmd command.Command) (items, content int) {
 		for i := range cmd.Arrivals {
 			content += len(cmd.Arrivals[i].Envelope.Data)
 		}
+	case *command.Append:
+		items = len(cmd.Batches)
+		for i := range cmd.Batches {
+			content += cmd.Batches[i].Size()
+		}
 	case *command.Transact:
 		items = len(cmd.Settlements) + len(cmd.Cancels)
 		for i := range cmd.States {

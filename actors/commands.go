@@ -9,9 +9,8 @@ import (
 	"github.com/peeklock/peeklock/internal/journal"
 )
 
-// run carries out one request.
-func (a *queueActor) run(now time.Time, r *request) {
-	s := a.state
+func (m queues) run(a *queueActor, now time.Time, r *request) {
+	s := m.state
 	q, err := s.host.Queue(r.place)
 	if s.host.Idle() {
 		err = errIdle
@@ -193,19 +192,12 @@ func each(n int, do func(i int) error) (errs []error) {
 // store, since "you took nothing" depends on no commit.
 func (a *queueActor) cancel(id command.ID) {
 	r, s := a.unanswered[id], a.state
-	canceled := &command.Reply{Err: command.ErrCanceled}
 	switch {
 	case r == nil:
 	case r.stage == queued:
-		a.finish(r, canceled)
-	case s == nil: // recovery is about to answer it
-	case r.receiver != nil && r.stream():
-		s.dismiss(r.receiver, command.ErrCanceled) // after the deliveries on their way
-	case r.receiver != nil:
-		s.remove(r.receiver)
-		a.finish(r, canceled)
-	case !r.stream() && s.giveBack(r):
-		a.finish(r, canceled)
+		a.finish(r, &command.Reply{Err: command.ErrCanceled})
+	case s != nil: // or else recovery is about to answer it
+		s.machine.withdraw(a, r)
 	}
 }
 

@@ -102,7 +102,7 @@ func (n *Namespace) createAll(batch []*creation) {
 		var s *state
 		if c.entity, s, c.err = n.newEntity(c.record, nil); c.err == nil {
 			// With the defaults filled in, so that a later release's cannot change it.
-			states[c.entity], ops = s, append(ops, journal.CreateOps(s.host.Record())...)
+			states[c.entity], ops = s, append(ops, journal.CreateOps(s.machine.record())...)
 		}
 	}
 	if len(states) == 0 {
@@ -127,6 +127,9 @@ func (n *Namespace) makeRoom(record journal.Entity, more int) error {
 		return err
 	}
 	if old := n.entities[strings.ToLower(record.Name)]; old != nil && !old.isClosed() {
+		if old.kind != record.Kind {
+			return fmt.Errorf("%w: a %s has that name: choose another, or delete the %[2]s", broker.ErrEntityAlreadyExists, old.kind)
+		}
 		return broker.ErrEntityAlreadyExists
 	} else if old != nil { // it was idle, and its deletion is waiting for a turn
 		if err := n.remove(old); err != nil {

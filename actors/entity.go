@@ -63,8 +63,11 @@ const (
 )
 
 func (r *request) stream() bool {
-	_, ok := r.cmd.(*command.Attach)
-	return ok
+	switch r.cmd.(type) {
+	case *command.Attach, *command.Follow:
+		return true
+	}
+	return false
 }
 
 // port is the way to one of an entity's queues.

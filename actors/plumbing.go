@@ -12,7 +12,7 @@ import (
 // fronts. It deals in internal types, and is outside the compatibility promise.
 type Plumbing struct{ Namespace *Namespace }
 
-// Create adds a queue or a topic.
+// Create adds a queue, a topic or an event hub.
 func (p Plumbing) Create(ctx context.Context, record journal.Entity) (*Queue, error) {
 	e, err := p.Namespace.create(ctx, record)
 	if err != nil {

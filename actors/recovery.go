@@ -3,7 +3,6 @@ package actors
 import (
 	"time"
 
-	"github.com/peeklock/peeklock/broker"
 	"github.com/peeklock/peeklock/clockx"
 	"github.com/peeklock/peeklock/internal/command"
 	"github.com/peeklock/peeklock/internal/journal"
@@ -37,26 +36,14 @@ type (
 
 // load reads an entity from the store, but for its bodies. A new one is loaded from nil.
 func (e *entity) load(record journal.Entity, from storage.Reader) (*state, error) {
-	s := &state{
-		journal: journal.New(e.id), entity: e,
-		lines: map[journal.Place]*line{}, sessions: map[broker.LockToken]*line{},
+	s := &state{journal: journal.New(e.id), entity: e}
+	load := s.loadQueues
+	if record.Kind == journal.KindHub {
+		load = s.loadHub
 	}
-	err := catching(func() (err error) {
-		s.host, err = broker.NewHost(e.ns.clock.Now(), record, s.journal, func(to journal.Restorer) error {
-			if from == nil {
-				return nil
-			}
-			return journal.Replay(from, e.id, to)
-		})
-		return err
-	})
-	if err != nil {
+	if err := catching(func() error { return load(record, from) }); err != nil {
 		return nil, err
 	}
-	var all descriptions
-	s.host.Report(&all)
-	e.directory.reset(all)
-	e.shelf.publish(s.host.Revision(), []journal.Span{{Prefix: true}}) // a commit that failed may have been stored
 	return s, nil
 }
 

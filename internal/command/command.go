@@ -251,6 +251,7 @@ type Reply struct {
 	Rules       []broker.Rule
 	Verdict     *shipment.Verdict
 	Findings    *Findings
+	Hub         *HubReply
 }
 
 // ErrOf returns the error of one item of a [Settle] or a [SendEach].

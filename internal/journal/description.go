@@ -17,6 +17,7 @@ type Entity struct {
 	Name     string   `json:"name"`
 	Settings Settings `json:"settings"`
 	Profile  Profile  `json:"profile,omitzero"`
+	Hub      *Hub     `json:"hub,omitempty"`
 }
 
 // The kinds of Entity.
@@ -107,6 +108,9 @@ type Subscription struct {
 	Settings           Settings `json:"settings"`
 	IgnoreFilterErrors bool     `json:"ignoreFilterErrors,omitempty"`
 	Profile            Profile  `json:"profile,omitzero"`
+
+	// Hub is set where this describes an event hub to those who look it up.
+	Hub *Hub `json:"-"`
 
 	// Deleted says that its messages are being removed. The record goes last.
 	Deleted bool `json:"deleted,omitempty"`

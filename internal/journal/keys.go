@@ -24,6 +24,7 @@ const (
 	kindSubscription = 'a'
 	kindBody         = 'b' // + body number
 	kindDuplicate    = 'd' // + time sent + hash of the message id
+	kindSegment      = 'g' // + the sequence number of its first event
 	kindHeader       = 'h' // + sequence number
 	kindKeyed        = 'k' // + the key of a depot's record
 	kindLastNumber   = 'n'
@@ -31,9 +32,15 @@ const (
 	kindRule         = 'r' // + the rule's name in lower case
 	kindState        = 's' // + session id
 	kindStateSize    = 't' // + session id
+	kindTail         = 'u'
 	kindMark         = 'w' // + the source's entity id
 	kindTransfer     = 'x' // + transfer number
 )
+
+// batchKind gives an event hub's partitions kinds of their own, from 0x80 up, + the
+// sequence number of a batch's last event. A store cuts its tables where a busy kind
+// ends, and a table with the ends of two partitions would span all of one.
+func batchKind(partition Sub) byte { return 0x80 | byte(partition) }
 
 // prefixLen is the length of an entity's key up to the record's own name.
 const prefixLen = 1 + 8 + 1 + 4

@@ -22,12 +22,13 @@ type Restorer interface {
 	SessionState(sub Sub, session string, size int, updated int64) error
 }
 
-type restoreFunc func(to Restorer, sub Sub, name, value []byte) error
-
-var restorers = []struct {
+// restorerOf reads the records of one kind.
+type restorerOf[R any] struct {
 	kind    byte
-	restore restoreFunc
-}{
+	restore func(to R, sub Sub, name, value []byte) error
+}
+
+var restorers = []restorerOf[Restorer]{
 	{kindSubscription, func(to Restorer, sub Sub, _, value []byte) error {
 		s := Subscription{Sub: sub}
 		if err := json.Unmarshal(value, &s); err != nil {
@@ -62,12 +63,7 @@ var restorers = []struct {
 		}
 		return to.Transfer(t)
 	}},
-	{kindMark, func(to Restorer, _ Sub, name, value []byte) error {
-		if len(name) != 8 || len(value) != 8 {
-			return errMalformed
-		}
-		return to.Mark(EntityID(readInt(name)), readInt(value))
-	}},
+	{kindMark, restoreMark[Restorer]},
 	{kindDuplicate, func(to Restorer, _ Sub, name, value []byte) error {
 		s, err := parseSighting(name, value)
 		if err != nil {
@@ -83,9 +79,20 @@ var restorers = []struct {
 	}},
 }
 
+func restoreMark[R interface{ Mark(EntityID, int64) error }](to R, _ Sub, name, value []byte) error {
+	if len(name) != 8 || len(value) != 8 {
+		return errMalformed
+	}
+	return to.Mark(EntityID(readInt(name)), readInt(value))
+}
+
 // Replay gives a restorer every record of an entity but its blobs.
 func Replay(from storage.Reader, id EntityID, to Restorer) error {
-	for _, r := range restorers {
+	return replay(from, id, restorers, to)
+}
+
+func replay[R any](from storage.Reader, id EntityID, kinds []restorerOf[R], to R) error {
+	for _, r := range kinds {
 		err := from.Scan(append(appendEntity(nil, id), r.kind), append(appendEntity(nil, id), r.kind+1), func(key, value []byte) error {
 			if len(key) < prefixLen {
 				return corrupt(key, errMalformed)

@@ -9,25 +9,33 @@ import (
 // one entity take turns, whichever front they come from, so that none writes back
 // what another has just removed, such as a key. Other entities do not wait.
 func (m *Manager) Edit(ctx context.Context, e Entity, change func(present Entity) (Spec, error)) (Entity, error) {
-	path, done := strings.ToLower(e.Path()), make(chan struct{})
-	for {
-		other, taken := m.editing.LoadOrStore(path, done)
-		if !taken {
-			break
-		}
-		select {
-		case <-other.(chan struct{}):
-		case <-ctx.Done():
-			return Entity{}, ctx.Err()
-		}
+	done, err := m.awaitTurn(ctx, e.Path())
+	if err != nil {
+		return Entity{}, err
 	}
-	defer close(done)
-	defer m.editing.Delete(path)
-
+	defer done()
 	e = m.describe(e.Kind, e.Handle)
 	spec, err := change(e)
 	if err != nil {
 		return Entity{}, err
 	}
 	return m.Update(ctx, e, spec)
+}
+
+func (m *Manager) awaitTurn(ctx context.Context, path string) (done func(), err error) {
+	path, ended := strings.ToLower(path), make(chan struct{})
+	for {
+		other, taken := m.editing.LoadOrStore(path, ended)
+		if !taken {
+			return func() {
+				m.editing.Delete(path)
+				close(ended)
+			}, nil
+		}
+		select {
+		case <-other.(chan struct{}):
+		case <-ctx.Done():
+			return nil, ctx.Err()
+		}
+	}
 }

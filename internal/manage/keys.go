@@ -7,12 +7,11 @@ import (
 	"github.com/peeklock/peeklock/internal/auth"
 )
 
-// KeysFor is an auth.Options.EntityKeys. A queue owns its $-nodes, and a topic
-// also its subscriptions with all below them. Neither owns another entity whose
-// name starts with its own.
+// KeysFor is an auth.Options.EntityKeys. A queue owns its $-nodes, a topic also its
+// subscriptions with all below them, and a hub its partitions and groups. None owns
+// another entity whose name starts with its own.
 func (m *Manager) KeysFor(path string) (scope string, keys []auth.Key) {
-	scope, _, _ = strings.Cut(strings.ToLower(strings.Trim(path, "/")), "/$")
-	owner := m.ownerOf(scope)
+	owner := m.ownerOf(scopeOf(path))
 	if owner == nil {
 		return "", nil
 	}
@@ -25,6 +24,11 @@ func (m *Manager) KeysFor(path string) (scope string, keys []auth.Key) {
 		}
 	}
 	return strings.ToLower(owner.Name()), keys
+}
+
+func scopeOf(path string) string {
+	scope, _, _ := strings.Cut(strings.ToLower(strings.Trim(path, "/")), "/$")
+	return scope
 }
 
 // ownerOf returns nil if there is no owner, or more than one: "t/subscriptions"
@@ -45,6 +49,10 @@ func (m *Manager) ownerOf(path string) *actors.Queue {
 		if topic, err := m.Namespace().Topic(name); err == nil {
 			owners = append(owners, actors.QueueOf(topic))
 		}
+	}
+	if name, _, ok := SplitHubPath(path); ok && owners == nil {
+		hub, _ := m.plumbing.Hub(name) // nil with an error
+		return hub
 	}
 	if len(owners) != 1 {
 		return nil

@@ -179,41 +179,6 @@ func (c *compiler) standInByHTTP(step *connectorStep, key, address string) {
 	step.Inputs = c.template(m.respelled(v, "inputs", "method uri headers queries body"), site{step: step.Step, action: step.action})
 }
 
-var isEventGrid = map[string]bool{"azureeventgrid": true, "azureeventgridpublish": true, "eventgridpublisher": true}
-
-func (c *compiler) eventGrid(step *connectorStep, topic string) *Call {
-	call := &Call{Connector: EventGrid, Operation: Publish, Managed: step.Type != ServiceProvider, ID: step.operation.word()}
-	switch path := step.m["path"]; {
-	case step.action == nil && step.Type == APIConnectionWebhook:
-		call.Operation = Subscribe
-		c.eventSubscription(step)
-		return call
-	case step.action != nil && strings.EqualFold(call.ID, "publishEvents"):
-		c.arguments(step, "parameters", "events!")
-	case step.action != nil && step.Type == APIConnection && strings.EqualFold(strings.Trim(path.word(), "/"), "eventGrid/api/events"):
-		if !step.m["body"].present() {
-			c.fail(step.inputs, `"body" is missing: add an array of events`)
-		}
-	default:
-		c.refuse(step, step.operation.or(path).or(step.inputs), "the Event Grid operation", call.ID+path.word())
-		return nil
-	}
-	if call.GridTopic = cmp.Or(topic, c.connectionOf(step.connection).Topic); call.GridTopic == "" && c.once("topic of "+step.connection) {
-		c.warn(step.inputs, `no file names the connection's topic, so there must be just one topic: or add {"connectors": {%.90q: {"topic": ...}}} to peeklock.json`, cmp.Or(step.connection, step.connector))
-	}
-	return call
-}
-
-func (c *compiler) eventSubscription(step *connectorStep) {
-	body := c.object(step.m["body"].or(step.inputs.madeObject("body")), "the body of an Event Grid trigger", "properties!")
-	if v := body["properties"]; v.given() {
-		// The trigger is the destination, and its path only says where Azure keeps the topic.
-		const keys = "topic! filter eventDeliverySchema retryPolicy"
-		m := c.object(v, "the properties of an Event Grid trigger", keys+" destination labels")
-		step.m = members{"body": v.madeObject("", m.respelled(v, "properties", keys))}
-	}
-}
-
 // arguments checks and respells a step's parameters or queries.
 func (c *compiler) arguments(step *connectorStep, key, keys string) members {
 	v := step.m[key]

@@ -103,6 +103,7 @@ var problems = []struct{ source, mention string }{
 	{triggered(builtIn("serviceBus", "receiveQueueMessages", `{"queueName": "q", "maxMessageBatchSize": "n/a"}`)), "no whole number"},
 	{triggered(builtIn("serviceBus", "receiveQueueMessages", `{"queueName": "@triggerBody()"}`)), "before there is a run"},
 	{triggered(managed("servicebus", `"method": "get", "path": "/q/messages/head", "queries": {"queueType": "Dead"}`)), `"Dead" is not supported`},
+	{triggered(`{"type": "ApiConnectionWebhook", "inputs": {"host": {"connection": {"referenceName": "azureeventgrid"}}, "body": {"properties": {"topic": "t", "filter": {"subjectStartsWith": "a"}}}}}`), "subjectStartsWith"},
 	{triggered(`{"type": "SlidingWindow"}`), `"SlidingWindow" is not supported`},
 	{triggered(`{"type": "Recurrence", "recurrence": {"frequency": "Sometimes", "interval": 1}}`), "Sometimes"},
 	{triggered(`{"type": "Request"}, "U": {"type": "Request"}`), "one trigger"},

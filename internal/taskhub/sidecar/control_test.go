@@ -164,6 +164,7 @@ func TestTerminationAndPurgeReachChildrenAndLeaveNoRecord(t *testing.T) {
 	f.do("TerminateInstance", &pb.TerminateRequest{InstanceId: "b", Recursive: true})
 	f.answer(w.turn("child_failed"), done())
 	f.equal(f.figures().Instances, wire.TaskCounts{Completed: 1, Terminated: 2})
+	f.equal(kinds(f.history("b")), "execution_started child_created execution_terminated execution_completed")
 	f.equal(must(f.hub.Purge(t.Context(), "a", true)), 3)
 	f.equal(f.figures().Instances, wire.TaskCounts{})
 	check(must(depot.Find(f.namespace, "taskhub/default")).View(func(r *depot.Records) error {

@@ -32,6 +32,7 @@ type app struct {
 	isTerminal func(stream any) bool
 
 	connection string
+	taskHub    string
 	json, yes  bool
 
 	cmd         *cobra.Command
@@ -44,6 +45,7 @@ func (a *app) commands() []*cobra.Command {
 	return []*cobra.Command{
 		a.entities(manage.Queue), a.entities(manage.Topic), a.entities(manage.Subscription), a.rules(),
 		a.send(), a.receive(), a.peek(), a.sessions(), a.purge(), a.stats(), a.deadLetters(),
+		a.taskHubs(), a.tasks(), a.workflows(),
 		a.config(), a.clock(), a.reset(), a.faults(), a.token(), a.health(), a.version(),
 	}
 }

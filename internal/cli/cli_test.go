@@ -47,10 +47,15 @@ type shell struct {
 }
 
 func start(t *testing.T, dev bool, queues ...string) shell {
-	config := server.Config{Listen: []string{"127.0.0.1:0"}, Memory: true, Dev: dev, Logger: slog.New(slog.DiscardHandler)}
+	config := server.Config{Dev: dev}
 	for _, name := range queues {
 		config.Queues = append(config.Queues, server.Queue{Name: name})
 	}
+	return startWith(t, config)
+}
+
+func startWith(t *testing.T, config server.Config) shell {
+	config.Listen, config.Memory, config.Logger = []string{"127.0.0.1:0"}, true, slog.New(slog.DiscardHandler)
 	srv := must(server.Start(t.Context(), config))
 	t.Cleanup(func() { _ = srv.Close(context.Background()) })
 	t.Setenv(client.Variable, srv.ConnectionString())

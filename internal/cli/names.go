@@ -153,6 +153,10 @@ func (a *app) complete(word string, earlier []string, typed string) (offers []st
 	switch word {
 	case "KIND":
 		names = faultKinds
+	case "TASKHUB", "BINDING", "INSTANCE":
+		names = a.completeTasks(word, typed)
+	case "WORKFLOW", "RUN":
+		names = a.completeWorkflows(word, earlier)
 	case "RULE":
 		_, rules, _ := a.rulesOf(earlier[0])
 		for _, rule := range rules {

@@ -1,0 +1,192 @@
+package cli
+
+import (
+	"net/http"
+	"net/http/httptest"
+	"os"
+	"path/filepath"
+	"strings"
+	"testing"
+	"time"
+	"unicode"
+
+	"google.golang.org/grpc"
+	"google.golang.org/grpc/credentials/insecure"
+	"google.golang.org/protobuf/types/known/wrapperspb"
+
+	"github.com/peeklock/peeklock/clockx"
+	"github.com/peeklock/peeklock/internal/taskhub/pb"
+	"github.com/peeklock/peeklock/internal/wire"
+	"github.com/peeklock/peeklock/server"
+)
+
+const steering = "a\x1b[2J\u009b\u202e\x7f\rz"
+
+// until repeats a command until it prints a text. The shell's time-out bounds it.
+func (s shell) until(part, line string, more ...string) printed {
+	s.t.Helper()
+	for {
+		if p := s.ok(line, more...); p.contains(part) {
+			return p
+		}
+		_ = clockx.SleepUntil(s.ctx, clockx.Real(), clockx.Real().Now().Add(2*time.Millisecond)) // the next command sees the end
+	}
+}
+
+// harmless wants output that cannot steer a terminal.
+func (p printed) harmless() printed {
+	p.t.Helper()
+	if strings.ContainsFunc(p.text, func(r rune) bool { return r != '\n' && !unicode.IsGraphic(r) }) {
+		p.t.Errorf("%.600q", p.text)
+	}
+	return p
+}
+
+func (p printed) word() string { return strings.TrimSpace(p.text) }
+
+// takeTurn answers the next turn of the default task hub.
+func (s shell) takeTurn(actions ...*pb.Action) {
+	conn := must(grpc.NewClient(s.srv.Addrs()[0].String(), grpc.WithTransportCredentials(insecure.NewCredentials()), grpc.WithNoProxy()))
+	defer conn.Close()
+	items := must(conn.NewStream(s.ctx, &grpc.StreamDesc{ServerStreams: true}, "/TaskHubSidecarService/GetWorkItems"))
+	must(0, items.SendMsg(&pb.GetWorkItemsRequest{}))
+	var item pb.WorkItem
+	for item.GetOrchestrator() == nil {
+		must(0, items.RecvMsg(&item))
+	}
+	must(0, conn.Invoke(s.ctx, "/TaskHubSidecarService/CompleteOrchestratorTask", &pb.OrchestratorResponse{CompletionToken: item.CompletionToken, Actions: actions}, &pb.Empty{}))
+}
+
+func TestTaskHubsAndBindings(t *testing.T) {
+	sh := start(t, false, "docs")
+	sh.ok("taskhub list").has("No task hubs")
+	sh.ok("taskhub create ai --retention 7d --approval-events pay,sign")
+	sh.fails("taskhub create AI").has("exists")
+	sh.ok("taskhub update ai --retention 1h")
+	sh.ok("taskhub show ai").has("retention: 1h", "approval-events: pay,sign")
+	sh.ok("taskhub update ai --approval-events", "")
+	sh.ok("taskhub show ai").has("retention: 1h").lacks("pay")
+	sh.fails("taskhub update ai").has("no setting")
+	sh.fails("taskhub update nope --retention 1h").has("no task hub")
+	sh.fails("taskhub show", "").has("TASKHUB is empty")
+
+	sh.ok("topic create t")
+	sh.ok("subscription create t/s")
+	sh.ok("taskhub binding create audit --source t/s --orchestration audit").has("t/Subscriptions/s starts audit")
+	sh.ok("taskhub binding create docs --taskhub ai --source docs --orchestration sum --id-prefix d- --contract-versions 1,2")
+	sh.ok("taskhub binding update docs --taskhub ai --max-running 2 --contract-versions", "")
+	sh.ok("taskhub binding show docs --taskhub ai").has("max-running: 2", "id-prefix: d-").lacks("contract")
+	sh.ok("send docs {} --message-id 7")
+	sh.until("d-7 sum pending", "task list --taskhub ai --binding docs")
+	sh.ok("task show d-7 --taskhub ai").has("message 1 of docs")
+	sh.ok("taskhub binding list").has("ai docs docs sum 1", "default audit")
+	sh.ok("taskhub binding list ai").lacks("audit")
+	sh.ok("config export").has(`"IdPrefix": "d-"`, `"Retention": "PT1H"`)
+	sh.ok("__complete taskhub show a").is("ai\n:4\n")
+	sh.ok("__complete taskhub binding show --taskhub ai", "").is("docs\n:4\n")
+	sh.ok("__complete task show --taskhub ai d").is("d-7\n:4\n")
+
+	sh.fails("taskhub binding create audit --source docs --orchestration o").has("exists")
+	sh.fails("taskhub binding create b --source docs").has("--orchestration")
+	sh.fails("taskhub binding create b --source dosc --orchestration o").has("did you mean docs?")
+	sh.fails("taskhub binding update audit --max-running 0").has("is 0")
+	sh.fails("taskhub binding delete audti --yes").has("did you mean audit?")
+	sh.fails("taskhub binding delete audit").has("--yes")
+	sh.ok("taskhub binding delete audit --yes")
+	sh.fails("taskhub delete ai").has("1 instance, 1 unfinished", "--yes")
+	sh.ok("taskhub delete ai --yes")
+	sh.ok("taskhub binding list --json").is("")
+}
+
+func TestAnOrchestrationFromStartToPurge(t *testing.T) {
+	sh := start(t, false)
+	sh.input("\ufeff{\"n\": 1}\r\n").ok("task start sum --id a --file - --tag", "k="+steering).is("a\n")
+	sh.takeTurn(&pb.Action{Kind: &pb.Action_ScheduleTask{ScheduleTask: &pb.ScheduleTask{Name: "ask", Input: wrapperspb.String(steering)}}})
+	sh.ok("task raise a paid 12")
+	sh.fails("task raise a peeklock.approval {}")
+	sh.ok("task approve a --comment fine").has("RootManageSharedAccessKey has approved a")
+	sh.ok("task reject a --operation op-2").has("rejected op-2")
+	sh.takeTurn(&pb.Action{Id: 1, Kind: &pb.Action_Complete{Complete: &pb.Complete{Status: pb.Status_FAILED, Failure: &pb.Failure{ErrorType: "Busy", ErrorMessage: steering}}}})
+	sh.ok("task show a").harmless().has("status: failed", `input: {"n": 1}`, "activity ask", "event paid", "approval", `Busy: a\x1b`)
+	if shown := decode[taskReport](sh.ok("task show a --json").harmless())[0]; len(shown.Steps) != 4 || shown.Steps[0].Input != steering {
+		t.Errorf("got %+v", shown)
+	}
+	sh.ok("task list --status failed").harmless().has("a sum failed")
+	sh.ok("task rewind a --reason fixed")
+	sh.ok("task list --status failed").has("No instances")
+
+	sh.ok("task suspend a")
+	sh.until("status: suspended", "task show a")
+	sh.ok("task resume a")
+	sh.fails("task purge a --yes").has("terminate it first")
+	sh.fails("task terminate a").has("--yes")
+	sh.ok("task terminate a --yes --reason enough")
+	sh.until("status: terminated", "task show a").has(`"enough"`)
+	other := sh.ok("task restart a --new-id").word()
+	sh.ok("task show", other).has("status: pending", `{"n": 1}`)
+	sh.fails("task restart a").has("--new-id", "--yes")
+
+	if all := decode[wire.TaskInstance](sh.ok("task list --json --limit 0 --since 1h")); len(all) != 2 {
+		t.Errorf("got %+v", all)
+	}
+	if _, remarks, _ := sh.run("task list --limit 1"); !strings.Contains(remarks, "--limit 0") {
+		t.Error(remarks)
+	}
+	sh.fails("task purge --yes").has("choose in one way")
+	sh.fails("task purge a --all --yes").has("choose in one way")
+	sh.fails("task purge --yes --id-prefix", "").has("is empty")
+	sh.fails("task purge --all --yes --taskhub", "").has("is empty")
+	sh.ok("task purge --before 1h --yes").has("Deleted 0")
+	sh.ok("task purge --all --yes").has("Deleted 1 instance")
+	sh.fails("task show a").has("no instance")
+	sh.fails("task start sum {n:1}").has("not JSON")
+	sh.fails("task start sum 1 --file -").has("twice")
+	sh.ok("task show", sh.ok("task start sum --at 3d").word()).has("scheduled for")
+}
+
+func startWorkflows(t *testing.T, definitions map[string]string) shell {
+	dir := t.TempDir()
+	for name, definition := range definitions {
+		must(0, os.Mkdir(filepath.Join(dir, name), 0o700))
+		must(0, os.WriteFile(filepath.Join(dir, name, "workflow.json"), []byte(`{"definition": {`+definition+`}}`), 0o600))
+	}
+	return startWith(t, server.Config{Workflows: dir})
+}
+
+func TestWorkflows(t *testing.T) {
+	approver := httptest.NewServer(http.HandlerFunc(func(http.ResponseWriter, *http.Request) {}))
+	t.Cleanup(approver.Close)
+	sh := startWorkflows(t, map[string]string{
+		"nightly": `"triggers": {"tick": {"type": "Recurrence", "recurrence": {"frequency": "Day", "interval": 1, "startTime": "2060-01-01T00:00:00Z"}}}, "actions": {}`,
+		"orders": `"triggers": {"manual": {"type": "Request", "kind": "Http"}}, "actions": {
+			"Ask": {"type": "HttpWebhook", "inputs": {"subscribe": {"method": "POST", "uri": "` + approver.URL + `"}}},
+			"Then": {"type": "Scope", "runAfter": {"Ask": ["Succeeded"]}, "actions": {"Echo": {"type": "Compose", "inputs": "@triggerBody()?['note']"}}}}`,
+	})
+	sh.ok("workflow list").has("orders enabled Request", "nightly enabled Recurrence")
+	sh.ok("workflow url orders").has("http://", "sig=")
+	sh.fails("workflow url nightly").has("no Request trigger")
+	for _, line := range []string{"workflow list --json", "workflow show orders --json", "workflow show orders"} {
+		sh.ok(line).lacks("sig=")
+	}
+	sh.ok("workflow show orders").has("Then Scope Ask")
+
+	first := sh.ok("workflow trigger orders", `{"note": "hi\u009b\u202e"}`).word()
+	sh.until("awaits a decision: Ask", "workflow show orders", first)
+	sh.ok("workflow approve orders", first, "--comment", "fine").has("has approved")
+	sh.until("status: Succeeded", "workflow show orders", first).harmless().has("approved by RootManageSharedAccessKey", "Echo Compose Succeeded", `"hi\u009b`)
+
+	second := sh.ok("workflow resubmit orders", first).word()
+	sh.until("awaits a decision", "workflow show orders", second).has("resubmits: " + first)
+	sh.ok("workflow reject orders", second, "--action", "Ask")
+	sh.until("status: Failed", "workflow show orders", second).has("Rejected")
+
+	third := sh.ok("workflow trigger orders").word()
+	sh.fails("workflow cancel orders", third).has("--yes")
+	sh.ok("workflow cancel orders --yes", third)
+	sh.until(third+" Cancelled", "workflow runs orders --since 1h").has(first + " Succeeded")
+	sh.ok("workflow runs orders --status failed").has(second).lacks(first)
+	sh.ok("__complete workflow runs o").is("orders\n:4\n")
+	sh.ok("__complete workflow show orders", first).is(first + "\n:4\n")
+	sh.fails("workflow trigger orders {").has("not JSON")
+	sh.fails("workflow runs nope").has("nope")
+}

@@ -174,9 +174,9 @@ func (f *flow) setProblem(problem error) bool {
 
 // listen runs a connector's trigger.
 func (f *flow) listen(ctx context.Context) {
-	t := &listener{flow: f}
-	inputs, why := f.newBook(noRecords, 0).TriggerInputs(f.current)
-	if t.inputs = inputs; why != nil {
+	inputs, discreet, why := f.newBook(noRecords, 0).TriggerInputs(f.current)
+	t := &listener{f, inputs, discreet}
+	if why != nil {
 		t.Report(why)
 		return
 	} else if f.service.options.Connectors == nil {
@@ -194,15 +194,16 @@ func (f *flow) listen(ctx context.Context) {
 // listener implements plug.Trigger.
 type listener struct {
 	*flow
-	inputs expr.Value
+	inputs   expr.Value
+	discreet func(error) error
 }
 
 func (t *listener) Workflow() *definition.Workflow { return t.current }
 func (t *listener) Inputs() expr.Value             { return t.inputs }
 
 func (t *listener) Report(problem error) {
-	if t.setProblem(problem) {
-		t.log.Warn("a workflow's trigger has a problem, which GET /-/api/workflows gives") // it may quote a secure input
+	if problem = t.discreet(problem); t.setProblem(problem) {
+		t.log.Warn("a workflow's trigger cannot start runs", "cause", problem)
 	}
 }
 

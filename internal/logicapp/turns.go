@@ -29,7 +29,7 @@ func isLasting(err error) bool {
 func (f *flow) nextTurn(ctx context.Context) (job, error) {
 	session, err := f.turns.AcceptNextSession(ctx)
 	return func(slot int) error {
-		defer session.Close(context.WithoutCancel(ctx)) //nolint:errcheck // it fails only if the lock has gone
+		defer session.Close(context.WithoutCancel(ctx))
 		messages, err := session.ReceiveBatch(ctx, actors.ReceiveOptions{Max: eventsAtOnce, NoWait: true})
 		if err != nil {
 			return err

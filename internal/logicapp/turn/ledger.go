@@ -221,7 +221,15 @@ func (s *scope) start(secret bool) (*Start, *Error) {
 	return start, err
 }
 
-// TriggerInputs evaluates a trigger's inputs.
-func (b *Book) TriggerInputs(w *definition.Workflow) (expr.Value, *Error) {
-	return b.newTurn(w, &Run{Version: w.Version}).scope(nil, nil).eval(w.Trigger.Inputs)
+// TriggerInputs evaluates a trigger's inputs. Discreet hides an error that may quote a secret among them.
+func (b *Book) TriggerInputs(w *definition.Workflow) (inputs expr.Value, discreet func(error) error, why *Error) {
+	s := b.newTurn(w, &Run{Version: w.Version}).scope(nil, nil)
+	s.quiet = w.Trigger.SecureInputs
+	inputs, why = s.eval(w.Trigger.Inputs)
+	return inputs, func(err error) error {
+		if err != nil && (s.quiet || s.secret || (&Call{Secrets: s.keys}).repeats(err.Error())) {
+			return &Error{Message: hiddenMessage}
+		}
+		return err
+	}, why
 }

@@ -7,22 +7,22 @@ import { listenToKeys, shortcuts } from "./lib/keys.js";
 import { poll } from "./lib/poll.js";
 import { href, viewName } from "./lib/route.js";
 import { preferences } from "./lib/storage.js";
+import { sections } from "./sections.js";
 import { openDialog } from "./ui/dialog.js";
 import { loading, missing } from "./ui/live.js";
 import { badge, button, callout, iconButton } from "./ui/widgets.js";
 import { clockButton } from "./views/clock.js";
-import { entityView } from "./views/entity.js";
-import { messageView } from "./views/message.js";
-import { overview } from "./views/overview.js";
 import { signInView } from "./views/signin.js";
 
 const [bar, outage, main] = ["bar", "outage", "main"].map((id) => /** @type {HTMLElement} */ (document.getElementById(id)));
 
-const views = new Map([["", overview], ["entity", entityView], ["message", messageView]]);
+const views = new Map(sections.flatMap(([, pages]) => Object.entries(pages)));
 
 let session = new AbortController();
 let view = new AbortController();
 let ready = false;
+/** What the bar last showed. @type {[Wire.Info?, Wire.Clock?]} */
+let shown = [];
 
 function switchTheme() {
   const root = document.documentElement;
@@ -38,10 +38,15 @@ function showShortcuts() {
     div("", h("dt", {}, keys.split("  ").map((key) => h("kbd", {}, key))), h("dd", {}, does)))));
 }
 
+const navigation = () => h("nav", { class: "services", "aria-label": "Services" }, sections.map(([label, pages]) =>
+  h("a", { href: href(Object.keys(pages)[0]), "aria-current": Object.hasOwn(pages, viewName()) && "true" }, label)));
+
 /** @param {Wire.Info} [info] @param {Wire.Clock} [clock] */
 function drawBar(info, clock) {
+  shown = [info, clock];
   patch(bar, div("inner",
     h("a", { class: "brand", href: href("") }, h("img", { src: "/-/console/icon.svg", alt: "", width: 26, height: 26 }), "Peeklock"),
+    info && navigation(),
     div("about", info && [
       h("span", { class: "clip", title: `Version ${info.version}` }, info.namespace),
       info.dev && badge("warn", "Development mode"),
@@ -69,6 +74,7 @@ function show(make) {
 
 function route() {
   if (!ready) return;
+  drawBar(...shown);
   show(views.get(viewName()) ?? (() => missing("page", "The console has no page at this address.", h("a", { href: href("") }, "All entities"))));
 }
 

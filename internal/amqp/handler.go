@@ -72,6 +72,8 @@ type Message struct {
 	// dropped as it arrived.
 	Oversized bool
 	Size      uint64
+
+	buffer *[]byte // if not nil, Payload is from the assemblies
 }
 
 // Delivery names a message that we send.

@@ -1,6 +1,13 @@
 package amqp
 
-import "math"
+import (
+	"math"
+	"sync"
+)
+
+// assemblies holds the buffers in which a delivery's frames are joined. Growing a
+// new one would copy a large batch several times over.
+var assemblies = sync.Pool{New: func() any { return new([]byte) }}
 
 // inbound is the state of a link that we receive on.
 type inbound struct {
@@ -43,7 +50,13 @@ func (s *session) onTransfer(p *Transfer, payload []byte) error {
 	} else if !m.Oversized {
 		m.Payload = payload
 	}
+	buffer := m.buffer
+	m.buffer = nil
 	s.conn.handler.Message(l, m)
+	if buffer != nil && cap(m.Payload) <= maxPooled {
+		*buffer = m.Payload[:0]
+		assemblies.Put(buffer)
+	}
 	return nil
 }
 
@@ -91,7 +104,7 @@ func (l *Link) receive(p *Transfer, payload []byte) (m Message, whole bool, err 
 		m.TxnID = p.State.TxnID
 	}
 	if m.Size += uint64(len(payload)); l.maxMessageSize > 0 && m.Size > l.maxMessageSize {
-		m.Oversized, m.Payload = true, nil
+		m.Oversized, m.Payload, m.buffer = true, nil, nil
 	}
 	if p.More {
 		return m, false, l.keepPartial(m, payload)
@@ -103,6 +116,10 @@ func (l *Link) keepPartial(m Message, payload []byte) error {
 	if !m.Oversized {
 		if err := l.conn.holdInput(len(m.Payload) + len(payload)); err != nil {
 			return err
+		}
+		if c := l.conn; m.Payload == nil && len(payload) > 0 && c.limits == &c.config.Trusted {
+			m.buffer = assemblies.Get().(*[]byte)
+			m.Payload = *m.buffer
 		}
 		m.Payload = append(m.Payload, payload...)
 	}

@@ -65,7 +65,7 @@ type Options struct {
 	// secondary do. A key without a secret opens nothing.
 	Keys []Key
 
-	// EntityKeys returns the lower-case name of the queue or topic that a path
+	// EntityKeys returns the lower-case name of the queue, topic or hub that a path
 	// belongs to, and that entity's keys as they are now. The scope is "" if there
 	// is none. It is asked at every check, and must not wait. Nil means no such keys.
 	EntityKeys func(path string) (scope string, keys []Key)
@@ -78,7 +78,10 @@ type Options struct {
 }
 
 // Keyring verifies keys and tokens. It is safe for concurrent use.
-type Keyring struct{ options Options }
+type Keyring struct {
+	options Options
+	isHub   func(path string) bool
+}
 
 // New returns a keyring. It starts nothing, and so needs no closing.
 func New(options Options) *Keyring {
@@ -86,7 +89,7 @@ func New(options Options) *Keyring {
 	if options.EntityKeys == nil {
 		options.EntityKeys = func(string) (string, []Key) { return "", nil }
 	}
-	return &Keyring{options}
+	return &Keyring{options, func(string) bool { return false }}
 }
 
 // NewKeyring returns a ring of the namespace's keys alone.

@@ -16,7 +16,7 @@ const (
 
 var (
 	errBearer = errors.New("this server takes no bearer tokens: connect with a shared access key, or start it with an OIDC issuer or --dev")
-	errNoRole = errors.New(`the token has no role here: its "roles" claim needs Send, Listen, Manage or an Azure Service Bus Data role`)
+	errNoRole = errors.New(`the token has no role here: its "roles" claim needs Send, Listen, Manage or an Azure Service Bus Data role, or one of Event Hubs`)
 )
 
 var azureRoles = map[string]Rights{
@@ -54,7 +54,7 @@ func (k *Keyring) verifyBearer(ctx context.Context, token string, forARM bool, n
 	grant := Grant{Expires: claims.Expiry.Time(), Who: claims.Subject}
 	var known []string
 	for _, role := range *claims.Roles {
-		if rights, _ := parseRole(role); rights != 0 && !strings.Contains(role, "\n") {
+		if rights, _, _ := parseRole(role); rights != 0 && !strings.Contains(role, "\n") {
 			grant.Rights, known = grant.Rights|rights, append(known, role)
 		}
 	}
@@ -67,15 +67,16 @@ func (k *Keyring) verifyBearer(ctx context.Context, token string, forARM bool, n
 }
 
 // parseRole reads NAME or NAME:ENTITY. Another application's role has no rights.
-func parseRole(role string) (rights Rights, scope string) {
+func parseRole(role string) (rights Rights, scope string, hubsOnly bool) {
 	name, scope, scoped := strings.Cut(role, ":")
 	if scope = normal(scope); scoped && scope == "" {
-		return 0, "" // a template that was not filled in must not open the namespace
+		return 0, "", false // a template that was not filled in must not open the namespace
 	}
 	if rights, err := ParseRights(name); err == nil {
-		return rights, scope
+		return rights, scope, false
 	}
-	return azureRoles[strings.ToLower(name)], scope
+	name = strings.ToLower(name)
+	return azureRoles[name] | hubRoles[name], scope, hubRoles[name] != 0
 }
 
 // roles limits a grant to what a bearer token's roles say.
@@ -86,7 +87,8 @@ type roles struct {
 
 func (r roles) rightsOn(path string) (all Rights) {
 	for role := range strings.SplitSeq(r.lines, "\n") {
-		if rights, scope := parseRole(role); scope == "" || r.isPartOf(path, scope) {
+		rights, scope, hubsOnly := parseRole(role)
+		if (scope == "" || r.isPartOf(path, scope)) && (!hubsOnly || r.ring.isHub(path)) {
 			all |= rights
 		}
 	}
@@ -99,5 +101,6 @@ func (r roles) isPartOf(path, scope string) bool {
 		return path == scope
 	}
 	owner, _ := r.ring.options.EntityKeys(path)
-	return owner == scope || strings.HasPrefix(scope, owner+"/subscriptions/") || strings.HasPrefix(path, scope+"/$")
+	return owner == scope || strings.HasPrefix(scope, owner+"/subscriptions/") || strings.HasPrefix(path, scope+"/$") ||
+		r.ring.isHub(path) // a consumer group's partitions
 }

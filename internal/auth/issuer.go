@@ -36,7 +36,8 @@ type IssuerConfig struct {
 	URL string
 
 	// Audiences are the values of "aud" to accept, with or without a last slash.
-	// None means Azure's: Service Bus's everywhere, and Resource Manager's on its routes.
+	// None means Azure's: Service Bus's and Event Hubs' everywhere, and Resource
+	// Manager's on its routes.
 	Audiences []string
 }
 
@@ -61,7 +62,7 @@ func NewIssuer(config IssuerConfig) (*Issuer, error) {
 	}
 	i := &Issuer{name: strings.TrimSuffix(config.URL, "/"), audiences: slices.Clone(config.Audiences)}
 	if i.armAudiences = i.audiences; len(i.audiences) == 0 {
-		i.audiences = []string{serviceBusAudience}
+		i.audiences = []string{serviceBusAudience, eventHubsAudience}
 		i.armAudiences = slices.Concat(armAudiences, i.audiences)
 	}
 	i.keys = newKeySet(i.name, isLoopback(u))

@@ -17,6 +17,7 @@ const (
 	entityNode     nodeKind = iota // messages are sent to it or received from it
 	managementNode                 // an entity's $management
 	cbsNode                        // the connection's $cbs
+	guestNode                      // the namespace's own $management, or that of a guest's entity
 )
 
 // node is what a link's address names.
@@ -48,7 +49,8 @@ func parseAddress(address string) (node, error) {
 	case "":
 		return node{}, errNotImplemented("A link without an entity's address")
 	case "$management":
-		return node{}, errNotImplemented("The namespace's own $management node")
+		n.kind = guestNode
+		return n, nil
 	case "$cbs":
 		n.kind = cbsNode
 		return n, nil

@@ -48,17 +48,11 @@ func (c *connection) admit(grant auth.Grant) error {
 
 // serveCBS runs on the reader, so the token is in force for the very next frame.
 func (c *connection) serveCBS(q *request) {
-	if err := c.putToken(q); err != nil {
+	err := c.putToken(q)
+	if err != nil {
 		c.log.Debug("a token was refused", "cause", err)
-		f := explain(err, q.node.path)
-		q.reply(codec.Map{
-			{Key: "status-code", Value: f.status},
-			{Key: "status-description", Value: f.Description},
-			{Key: "error-condition", Value: f.Condition},
-		}, nil)
-		return
 	}
-	q.reply(codec.Map{{Key: "status-code", Value: int32(http.StatusAccepted)}, {Key: "status-description", Value: "Accepted"}}, nil)
+	q.answerPlainly(http.StatusAccepted, nil, err, q.node.path)
 }
 
 // putToken goes by the token's own text. The request's type and expiration are
@@ -72,6 +66,13 @@ func (c *connection) putToken(q *request) error {
 		return errArgument("The body of put-token must be the token, as a string.")
 	}
 	audience := auth.PathOf(q.property("name"))
+	if err := c.admitToken(token, audience); err != nil {
+		return err
+	}
+	return c.checkExists(audience)
+}
+
+func (c *connection) admitToken(token, audience string) error {
 	grant, err := c.keys.VerifyFor(c.engine.Context(), token, audience, clockx.Real().Now())
 	if expired, ok := errors.AsType[auth.ExpiredError](err); ok { // in Azure's words, which callers match on
 		return amqp.Errorf(amqp.UnauthorizedAccess,
@@ -83,20 +84,17 @@ func (c *connection) putToken(q *request) error {
 	if !grant.Covers(audience) {
 		return amqp.Errorf(amqp.UnauthorizedAccess, "Unauthorized access: the token does not cover '%.300s'. Check its audience, its key's entity or its roles.", audience)
 	}
-	if err := c.admit(grant); err != nil {
-		return err
-	}
-	return c.checkExists(audience)
+	return c.admit(grant)
 }
 
 // checkExists tells of a missing entity before any attach can, as Azure does.
 // Only so does the Go SDK give its not-found code.
 func (c *connection) checkExists(audience string) error {
 	node, err := parseAddress(url.PathEscape(audience)) // decoded again, it could name an entity that the token does not cover
-	if err != nil || node.kind == cbsNode {
+	if err != nil || node.kind == cbsNode || node.kind == guestNode {
 		return nil // it names no entity, such as the namespace itself
 	}
-	if _, err := node.find(c.namespace); err != nil {
+	if _, err := node.find(c.namespace); err != nil && !c.guestOwns(node, err) {
 		if e := translate(err, node.entity); e.Condition == amqp.NotFound {
 			return e
 		}

@@ -15,6 +15,7 @@ import (
 	"github.com/peeklock/peeklock/internal/amqp"
 	"github.com/peeklock/peeklock/internal/auth"
 	"github.com/peeklock/peeklock/internal/command"
+	"github.com/peeklock/peeklock/internal/dialect"
 )
 
 // maxPosted is how many credits and settlements the queues may owe an answer
@@ -23,7 +24,7 @@ const maxPosted = 1024
 
 // connection is the amqp.Handler of one client. It passes each event to the
 // link's Value: a sender, a receiver, a coordinator, a requestLink or a
-// replyLink, each named as the client sees it. A refused link has none.
+// replyLink, each named as the client sees it, or a guest's source. A refused link has none.
 type connection struct {
 	*Front
 	engine *amqp.Conn
@@ -96,8 +97,15 @@ func (c *connection) attach(l *amqp.Link) error {
 	if err != nil {
 		return err
 	}
-	if node.kind == cbsNode {
+	switch {
+	case node.kind == cbsNode:
 		return c.attachCBS(l, node)
+	case node.kind == guestNode && c.guest == nil:
+		return errNotImplemented("The namespace's own $management node")
+	case node.kind == guestNode:
+		c.attachGuestRequests(l, node)
+		c.idle.add(l)
+		return nil
 	}
 
 	needs := []claim{{node.path, auth.Send}}
@@ -107,10 +115,11 @@ func (c *connection) attach(l *amqp.Link) error {
 		needs[0].anyOf = auth.Listen
 	}
 	entity, err := c.reach(node, needs[0])
-	if err != nil {
-		return err
-	}
 	switch destination, _ := l.Request.Properties.Get(string(destinationKey)); {
+	case err != nil:
+		if c.guestOwns(node, err) {
+			err = c.attachGuest(l, node)
+		}
 	case node.kind == managementNode:
 		c.attachRPC(l, node, maxManagementRequest)
 	case l.Sending():
@@ -155,8 +164,11 @@ func dismiss(l *amqp.Link, why *amqp.Error) {
 		return
 	}
 	l.Detach(why)
-	if r, ok := l.Value.(*receiver); ok {
-		r.end(false) // now, since the client may never answer
+	switch end := l.Value.(type) { // now, since the client may never answer
+	case *receiver:
+		end.end(false)
+	case dialect.Source:
+		end.Close()
 	}
 }
 
@@ -188,6 +200,8 @@ func (c *connection) Credit(l *amqp.Link, credit amqp.Credit) {
 		if credit.Drain {
 			l.FinishDrain(credit.Limit)
 		}
+	case dialect.Source:
+		end.Credit(credit)
 	}
 }
 
@@ -210,6 +224,8 @@ func (c *connection) Written(l *amqp.Link, n int) {
 		end.written(n)
 	case *replyLink:
 		end.written(n)
+	case dialect.Source:
+		end.Written(n)
 	}
 }
 
@@ -231,6 +247,8 @@ func (c *connection) Detached(l *amqp.Link, e amqp.Ending) {
 		end.end()
 	case *replyLink:
 		c.dropReplyLink(end)
+	case dialect.Source:
+		end.Close()
 	}
 }
 

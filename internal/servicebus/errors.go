@@ -22,6 +22,7 @@ const (
 	entityAlreadyExists   codec.Symbol = "com.microsoft:entity-already-exists"
 	entityDisabled        codec.Symbol = "com.microsoft:entity-disabled"
 	argumentError         codec.Symbol = "com.microsoft:argument-error"
+	argumentOutOfRange    codec.Symbol = "com.microsoft:argument-out-of-range"
 	serverBusy            codec.Symbol = "com.microsoft:server-busy"
 	timedOut              codec.Symbol = "com.microsoft:timeout"
 )
@@ -52,6 +53,7 @@ var brokerErrors = []struct {
 }
 
 var statuses = map[codec.Symbol]int32{
+	argumentOutOfRange:         http.StatusBadRequest,
 	argumentError:              http.StatusBadRequest,
 	entityDisabled:             http.StatusBadRequest,
 	amqp.UnknownTransaction:    http.StatusBadRequest,

@@ -22,6 +22,7 @@ import (
 	"github.com/peeklock/peeklock/internal/amqp"
 	"github.com/peeklock/peeklock/internal/amqp/codec"
 	"github.com/peeklock/peeklock/internal/auth"
+	"github.com/peeklock/peeklock/internal/dialect"
 	"github.com/peeklock/peeklock/internal/faults"
 	"github.com/peeklock/peeklock/internal/tracing"
 )
@@ -41,6 +42,9 @@ type Options struct {
 
 	// Tracer sees every command that moves a message. Nil means no spans.
 	Tracer *tracing.Tracer
+
+	// Guest serves Event Hubs on the same connections. Nil means nobody does.
+	Guest dialect.Guest
 }
 
 // Front serves a namespace to any number of connections.
@@ -50,6 +54,7 @@ type Front struct {
 	faults    *faults.Set
 	log       *slog.Logger
 	tracer    *tracing.Tracer
+	guest     dialect.Guest
 }
 
 // New returns a front. It starts nothing, and so needs no closing.
@@ -60,6 +65,7 @@ func New(options Options) *Front {
 		faults:    options.Faults,
 		log:       cmp.Or(options.Logger, slog.Default()),
 		tracer:    options.Tracer,
+		guest:     options.Guest,
 	}
 }
 

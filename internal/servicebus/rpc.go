@@ -83,6 +83,8 @@ func (l *requestLink) take(m amqp.Message) {
 		l.conn.transactions.failPart(m.TxnID, err, l.node.entity)
 	case l.node.kind == cbsNode:
 		l.conn.serveCBS(q)
+	case l.node.kind == guestNode:
+		l.conn.serveGuest(q, m.TxnID)
 	default:
 		l.conn.startManagement(q, m.TxnID)
 	}

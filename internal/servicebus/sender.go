@@ -13,6 +13,7 @@ import (
 	"github.com/peeklock/peeklock/internal/amqp/codec"
 	"github.com/peeklock/peeklock/internal/auth"
 	"github.com/peeklock/peeklock/internal/command"
+	"github.com/peeklock/peeklock/internal/dialect"
 	"github.com/peeklock/peeklock/internal/faults"
 	"github.com/peeklock/peeklock/internal/payload"
 )
@@ -44,6 +45,7 @@ type sender struct {
 	to      entity
 	via     *actors.Queue // nil unless it sends through another entity
 	port    command.Port  // of via if there is one
+	sink    dialect.Sink  // nil unless the entity is a guest's
 	maxSize uint64
 	used    atomic.Bool // see idler
 	batch   sendBatch   // the reader's alone
@@ -91,17 +93,23 @@ func (c *connection) attachSender(l *amqp.Link, target, to entity, properties co
 		return err
 	}
 	s := &sender{conn: c, link: l, to: to, port: c.portOf(target.Queue)}
-	s.watch(to.Queue) // before its limit is read
 	if !sameEntity(target.Queue, to.Queue) {
 		s.via = target.Queue
+	}
+	s.accept(properties)
+	return nil
+}
+
+func (s *sender) accept(properties codec.Map) {
+	s.watch(s.to.Queue) // before its limit is read
+	if s.via != nil {
 		s.watch(s.via)
 	}
-	s.maxSize, l.Value = maxMessageSize(to.Queue), s
+	s.maxSize, s.link.Value = maxMessageSize(s.to.Queue), s
 	properties = append(properties, codec.Entry{Key: codec.Symbol("com.microsoft:max-message-batch-size"), Value: min(s.maxSize, maxBatchSize)})
-	if l.Accept(amqp.Reply{MaxMessageSize: s.maxSize, Properties: properties}) == nil {
-		l.Grant(senderCredit)
+	if s.link.Accept(amqp.Reply{MaxMessageSize: s.maxSize, Properties: properties}) == nil {
+		s.link.Grant(senderCredit)
 	}
-	return nil
 }
 
 func (s *sender) watch(q *actors.Queue) {
@@ -164,6 +172,9 @@ type sendBatch struct {
 
 func (s *sender) gather(m amqp.Message, r receipt) error {
 	b := &s.batch
+	if s.sink != nil {
+		return s.gatherForGuest(m, r)
+	}
 	if b.cmd == nil {
 		b.cmd = &command.SendEach{Send: command.Send{Envelopes: make([]payload.Envelope, 0, b.usual)}, Counts: make([]int, 0, b.usual)}
 		b.receipts = make([]receipt, 0, b.usual)
@@ -181,9 +192,12 @@ func (s *sender) gather(m amqp.Message, r receipt) error {
 }
 
 func (s *sender) submitBatch() {
-	cmd, receipts := s.batch.cmd, s.batch.receipts
+	cmd, receipts := command.Command(s.batch.cmd), s.batch.receipts
 	if s.batch = (sendBatch{usual: len(receipts)}); len(receipts) == 0 {
 		return
+	}
+	if s.sink != nil {
+		cmd = s.sink.Take()
 	}
 	confirm := func(reply *command.Reply) {
 		for i := range receipts {
@@ -201,6 +215,9 @@ func (s *sender) sendInTransaction(m amqp.Message) error {
 		return err
 	}
 	envelopes, err := s.open(nil, m)
+	if s.sink != nil {
+		err = errNotImplemented("Sending to an event hub within a transaction")
+	}
 	if err == nil && s.via == nil {
 		err = s.to.checkSendable()
 	}

@@ -1,0 +1,55 @@
+package metrics
+
+import (
+	"context"
+	"strconv"
+
+	"github.com/prometheus/client_golang/prometheus"
+
+	"github.com/peeklock/peeklock/internal/manage"
+)
+
+// EventHubs returns the collector of the event hubs' figures.
+func EventHubs(manager *manage.Manager) prometheus.Collector { return eventHubs{manager} }
+
+type eventHubs struct{ manager *manage.Manager }
+
+// Describe says nothing, which has the registry take the series as they come.
+func (eventHubs) Describe(chan<- *prometheus.Desc) {}
+
+func (c eventHubs) Collect(out chan<- prometheus.Metric) {
+	describe := func(name, help string, labels ...string) *prometheus.Desc {
+		return prometheus.NewDesc("peeklock_eventhub_"+name, help, append([]string{"hub", "partition"}, labels...), nil)
+	}
+	var (
+		appended      = describe("appended_events_total", "Events that a partition has ever stored.")
+		appendedBytes = describe("appended_bytes_total", "Bytes of the events that a partition has ever stored.")
+		held          = describe("events", "Events that a partition holds.")
+		heldBytes     = describe("bytes", "Bytes of the events that a partition holds.")
+		readers       = describe("readers", "Attached readers of a consumer group.", "group")
+		behind        = describe("reader_lag_events", "Events that the slowest attached reader of a consumer group has yet to be sent.", "group")
+	)
+	ctx, cancel := context.WithTimeout(context.Background(), answerTime)
+	defer cancel()
+	for _, hub := range c.manager.Hubs() {
+		partitions, _ := c.manager.Partitions(ctx, hub) // none with an error: a missing series is better than a wrong one
+		for i, p := range partitions {
+			add := func(desc *prometheus.Desc, kind prometheus.ValueType, n int64, labels ...string) {
+				out <- prometheus.MustNewConstMetric(desc, kind, float64(n), append([]string{hub.Name, strconv.Itoa(i)}, labels...)...)
+			}
+			add(appended, prometheus.CounterValue, p.Next)
+			add(appendedBytes, prometheus.CounterValue, p.NextOffset)
+			add(held, prometheus.GaugeValue, p.Next-p.First)
+			add(heldBytes, prometheus.GaugeValue, p.NextOffset-p.FirstOffset)
+			counts, lags := map[string]int64{}, map[string]int64{}
+			for _, r := range p.Readers {
+				counts[r.Group]++
+				lags[r.Group] = max(lags[r.Group], p.Behind(r))
+			}
+			for group, n := range counts {
+				add(readers, prometheus.GaugeValue, n, group)
+				add(behind, prometheus.GaugeValue, lags[group], group)
+			}
+		}
+	}
+}

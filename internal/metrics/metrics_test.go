@@ -18,6 +18,7 @@ import (
 	"time"
 
 	"github.com/prometheus/common/expfmt"
+	"github.com/prometheus/common/model"
 	"go.uber.org/goleak"
 
 	"github.com/peeklock/peeklock/actors"
@@ -86,7 +87,7 @@ func (f *fixture) get(encodings string) *httptest.ResponseRecorder {
 // scrape fails the test unless Prometheus's parser takes the text.
 func (f *fixture) scrape() string {
 	text := f.get("").Body.String()
-	_, err := new(expfmt.TextParser).TextToMetricFamilies(strings.NewReader(text))
+	_, err := new(expfmt.NewTextParser(model.UTF8Validation)).TextToMetricFamilies(strings.NewReader(text))
 	f.check(err)
 	return text
 }

@@ -20,6 +20,7 @@ import (
 	"github.com/peeklock/peeklock/internal/logicapp/definition"
 	"github.com/peeklock/peeklock/internal/logicapp/expr"
 	"github.com/peeklock/peeklock/internal/logicapp/plug"
+	"github.com/peeklock/peeklock/internal/logicapp/schema"
 	"github.com/peeklock/peeklock/internal/logicapp/turn"
 )
 
@@ -105,7 +106,7 @@ func (s *Service) startable(workflow string) (*flow, error) {
 func (e *Endpoint) Invoke(ctx context.Context, outputs *expr.Object, trackingID string) (http.Header, *turn.Reply, error) {
 	f, header := e.flow, http.Header{}
 	if e.Options.EnableSchemaValidation {
-		if err := turn.Validate(e.Schema, expr.Field(outputs, "body")); err != nil {
+		if err := schema.Validate(e.Schema, expr.Field(outputs, "body")); err != nil {
 			return header, nil, refusal(http.StatusBadRequest, "%v", err)
 		}
 	}

@@ -57,12 +57,12 @@ func TestWhatCannotBeDoneFailsItsAction(t *testing.T) {
 	schema := filepath.Join(t.TempDir(), "schema.json")
 	check(os.WriteFile(schema, []byte("{}"), 0o600))
 	e := serve(t, nil)
-	r := start(t, flowOf(`"Ref": {"type": "ParseJson", "inputs": {"content": {}, "schema": {"$ref": "file://`+filepath.ToSlash(schema)+`"}}},
+	r := start(t, flowOf(`"Ref": {"type": "ParseJson", "inputs": {"content": {}, "schema": {"$ref": "@triggerBody()"}}},
 		"Many": {"type": "Foreach", "foreach": "@union(range(0, 100000), createArray(-1))", "actions": {}},
 		"Header": {`+e.post("/", `, "headers": {"X": "a\r\nY: b"}`)+`},
 		"Big": {`+sendTo("out", "@{join(range(0, 100000), ',')}")+`}`))
 	must(r.namespace.CreateQueue(t.Context(), "out", broker.QueueConfig{}))
-	run := r.rest(r.fire("")).want("Failed Ref=Failed Many=Failed Header=Failed Big=Failed")
+	run := r.rest(r.fire(`"file://` + filepath.ToSlash(schema) + `"`)).want("Failed Ref=Failed Many=Failed Header=Failed Big=Failed")
 	same(t, "a message that is too large", run.step("Big").Code, "RequestEntityTooLarge")
 	same(t, "calls", len(e.bodies("/")), 0)
 	same(t, "a body that is too large", r.call("POST", r.workflow().Trigger.CallbackURL, strings.Repeat(" ", 32<<20+1)).Code, 413)

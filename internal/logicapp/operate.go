@@ -9,6 +9,7 @@ import (
 
 	"github.com/peeklock/peeklock/internal/depot"
 	"github.com/peeklock/peeklock/internal/logicapp/expr"
+	"github.com/peeklock/peeklock/internal/logicapp/schema"
 	"github.com/peeklock/peeklock/internal/logicapp/turn"
 	"github.com/peeklock/peeklock/internal/wire"
 )
@@ -30,7 +31,7 @@ func (s *Service) Fire(ctx context.Context, workflow string, firing wire.Workflo
 		outputs.Set("body", body)
 	}
 	if t := f.current.Trigger; t.Options.EnableSchemaValidation {
-		if err := turn.Validate(t.Schema, expr.Field(outputs, "body")); err != nil {
+		if err := schema.Validate(t.Schema, expr.Field(outputs, "body")); err != nil {
 			return wire.WorkflowStarted{}, wire.Invalid("body: %v", err)
 		}
 	}

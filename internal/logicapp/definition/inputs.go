@@ -7,6 +7,7 @@ import (
 	"github.com/peeklock/peeklock/internal/jsonfile"
 	"github.com/peeklock/peeklock/internal/logicapp/expr"
 	"github.com/peeklock/peeklock/internal/logicapp/recurrence"
+	"github.com/peeklock/peeklock/internal/logicapp/schema"
 )
 
 const requestKeys = "method! uri! headers queries body cookie authentication"
@@ -55,6 +56,18 @@ func (c *compiler) inputs(a *Action, v value) {
 		c.changes[a] = m["name"]
 	}
 	a.Inputs = c.template(m.respelled(v, "inputs", kept), from)
+	if a.Type == ParseJSON && a.Inputs != nil {
+		c.checkSchema(m["schema"], c.foresee(m["schema"]), c.fail)
+	}
+}
+
+// checkSchema passes over a stored workflow, whose runs must go on.
+func (c *compiler) checkSchema(at value, given expr.Value, report func(value, string, ...any)) {
+	if c.around.restored != nil {
+		return
+	} else if err := schema.Check(given); err != nil {
+		report(at, "%v", err)
+	}
 }
 
 // part checks and respells an object within inputs, unless an expression gives it.

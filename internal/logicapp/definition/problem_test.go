@@ -25,6 +25,10 @@ func managed(connection, rest string) string {
 	return fmt.Sprintf(`{"type": "ApiConnection", "inputs": {"host": {"connection": {"referenceName": %q}}, %s}}`, connection, rest)
 }
 
+func parseBy(schema string) string {
+	return `"P": {"type": "ParseJson", "inputs": {"content": "@triggerBody()", "schema": ` + schema + `}}`
+}
+
 func repeat(n int, format string) string {
 	var parts []string
 	for i := range n {
@@ -90,6 +94,13 @@ var problems = []struct{ source, mention string }{
 	{flow(getWith + `"body": 1}, "runtimeConfiguration": {"paginationPolicy": {"minimumItemCount": 9}}}`), `"paginationPolicy" is unknown`},
 	{flow(getWith + `"body": 1}, "limit": {"timeout": "@triggerBody()"}}`), "when the files are loaded"},
 	{flow(getWith + `"body": 1}, "runtimeConfiguration": {"staticResult": {"name": "X", "staticResultOptions": "Enabled"}}}`), `the static result "X" is unknown`},
+	{flow(parseBy(`{"properties": {"n": {"type": "text"}}}`)), "at '/properties/n/type': value must be one of"},
+	{flow(parseBy(`{"$ref": "order.json"}`)), "which is not read"},
+	{flow(parseBy(`{"$ref": "#/definitions/absent"}`)), "#/definitions/absent"},
+	{flow(parseBy(`{"pattern": "("}`)), "missing closing )"},
+	{flow(parseBy(`"{oops"`)), "the schema is not JSON"},
+	{strings.Replace(flow(parseBy(`"@parameters('s')"`)), "{", `{"parameters": {"s": {"defaultValue": {"required": "id"}}},`, 1), "at '/required'"},
+	{triggered(`{"type": "Request", "operationOptions": "EnableSchemaValidation", "inputs": {"schema": {"minLength": -1}}}`), "at '/minLength'"},
 
 	{flow(`"A": ` + managed("office365-2", `"method": "post", "path": "/v2/Mail"`)), `the connector "office365" is not supported: map it`},
 	{flow(`"A": ` + managed("servicebus", `"method": "get", "path": "/q/messages/complete"`)), `"get /q/messages/complete" is not supported`},
@@ -135,6 +146,7 @@ func TestWhatIsAllowedLoads(t *testing.T) {
 		`"Q": {"type": "Query", "inputs": {"from": "@triggerBody()", "where": "@item().ok"}, "trackedProperties": {"n": "@length(body('Q'))"}}`,
 		`"H": {"type": "HttpWebhook", "inputs": {"subscribe": {"method": "post", "uri": "http://127.0.0.1:1", "body": "@listCallbackUrl()"}, "unsubscribe": {}}}`,
 		`"A": {"type": "Compose", "inputs": null}`,
+		parseBy(`"@triggerBody().schema"`), parseBy(`{"properties": {"@@odata.id": {}}}`),
 		`"// why": "a remark", ` + compose("Comment", "x", "") + "," + compose("B", "@outputs('Comment')", "Comment"),
 		`"A": ` + managed("prod-service-bus", `"method": "post", "path": "/q/messages", "body": {}`),
 	} {

@@ -131,6 +131,19 @@ func (c *compiler) constant(v value) (expr.Value, bool) {
 	return result, result != nil && c.Errors == before
 }
 
+// foresee gives the value of a template that has been compiled, or nil if only a run can tell.
+func (c *compiler) foresee(v value) expr.Value {
+	t, err := expr.Compile(reader{new(jsonfile.Report)}.data(v), "")
+	if err != nil {
+		return nil
+	}
+	known := constants{parameters: c.parameters, settings: c.settings, varied: new(bool)}
+	if result, err := t.Eval(known); err == nil && !*known.varied {
+		return result
+	}
+	return nil
+}
+
 func (c *compiler) evaluate(v value, t *expr.Template, known constants) expr.Value {
 	known.varied = new(bool)
 	result, err := t.Eval(known)

@@ -88,10 +88,14 @@ func (c *compiler) request(t *Trigger, inputs value) {
 		t.Method = choose(c.reader, m["method"], "a method", methods...)
 	}
 	t.RelativePath = strings.Trim(m["relativePath"].word(), "/")
-	schema, _ := c.constant(m["schema"])
+	given, _ := c.constant(m["schema"])
 	var fits bool
-	if t.Schema, fits = convert(schema, "Object"); !fits {
+	if t.Schema, fits = convert(given, "Object"); !fits {
 		c.fail(m["schema"], "the schema must be an object: write it between { and }")
+	} else if t.Options.EnableSchemaValidation {
+		c.checkSchema(m["schema"], t.Schema, c.fail)
+	} else { // only the designer reads it
+		c.checkSchema(m["schema"], t.Schema, c.warn)
 	}
 }
 

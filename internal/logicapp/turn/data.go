@@ -7,6 +7,7 @@ import (
 
 	"github.com/peeklock/peeklock/internal/logicapp/definition"
 	"github.com/peeklock/peeklock/internal/logicapp/expr"
+	"github.com/peeklock/peeklock/internal/logicapp/schema"
 )
 
 // The actions that only compute, and so end in the turn in which they begin.
@@ -46,7 +47,7 @@ func parseJSON(inputs expr.Value) (expr.Value, *Error) {
 			return nil, failure("InvalidJSON", "content is not JSON: %v", err)
 		}
 	}
-	if err := Validate(expr.Field(inputs, "schema"), content); err != nil {
+	if err := schema.Validate(expr.Field(inputs, "schema"), content); err != nil {
 		return nil, failure("ValidationFailed", "%v", err)
 	}
 	return content, nil

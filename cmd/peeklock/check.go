@@ -118,8 +118,15 @@ func summarize(content *config.Config) []string {
 	for _, key := range content.Keys {
 		keys[key.Name] = true
 	}
-	return []string{
+	counts := []string{
 		cli.Quantity(len(content.Queues), "queue"), cli.Quantity(len(content.Topics), "topic"), cli.Quantity(subscriptions, "subscription"),
 		cli.Quantity(rules, "rule"), cli.Quantity(len(keys), "key"),
 	}
+	if n := len(content.EventHubs); n > 0 {
+		counts = append(counts, cli.Quantity(n, "event hub"))
+	}
+	if n := len(content.TaskHubs); n > 0 {
+		counts = append(counts, cli.Quantity(n, "task hub"))
+	}
+	return counts
 }

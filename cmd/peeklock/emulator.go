@@ -8,14 +8,16 @@ import (
 	"os"
 	"slices"
 	"strconv"
+	"strings"
 
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
 )
 
-// What the users of the official emulator's image rely on.
+// What the users of the official emulators' images rely on.
 const (
 	emulatorConfig   = "/ServiceBus_Emulator/ConfigFiles/Config.json"
+	emulatorHubs     = "/Eventhubs_Emulator/ConfigFiles/Config.json"
 	emulatorAMQPPort = "5672"
 	emulatorHTTPPort = "5300"
 	emulatorReady    = "Emulator Service is Successfully Up!"
@@ -25,16 +27,17 @@ const (
 const readyLine = "ready line"
 
 // newEmulator is serve with other defaults.
-func newEmulator(configFile string) *cobra.Command {
+func newEmulator(configFiles ...string) *cobra.Command {
 	cmd := newServe()
 	cmd.Use = "emulator"
 	cmd.Short = "Run the broker as the official emulator's container does"
 	cmd.Long = "Run the broker as the official emulator's container does: in memory, with --dev, on ports\n" +
-		emulatorAMQPPort + " and " + emulatorHTTPPort + " (or EMULATOR_HTTP_PORT) of every address, and with\n" + configFile + " if it is there.\n" +
+		emulatorAMQPPort + " and " + emulatorHTTPPort + " (or EMULATOR_HTTP_PORT) of every address, and with those of these files that are there:\n  " +
+		strings.Join(configFiles, "\n  ") + "\n" +
 		"Everyone who can reach it can read, change and delete everything. Outside a container, use serve."
 	cmd.Example = ""
 	cmd.Annotations = map[string]string{readyLine: emulatorReady}
-	cmd.PreRunE = func(cmd *cobra.Command, _ []string) error { return emulate(cmd.Flags(), configFile) }
+	cmd.PreRunE = func(cmd *cobra.Command, _ []string) error { return emulate(cmd.Flags(), configFiles) }
 
 	flags := cmd.Flags()
 	dev := flags.Lookup("dev")
@@ -46,7 +49,7 @@ func newEmulator(configFile string) *cobra.Command {
 }
 
 // emulate fills in what neither a flag nor its variable has said.
-func emulate(flags *pflag.FlagSet, configFile string) error {
+func emulate(flags *pflag.FlagSet, configFiles []string) error {
 	if memory := flags.Lookup("memory"); flags.Lookup("data").Value.String() == "" {
 		if (memory.Changed || os.Getenv("PEEKLOCK_MEMORY") != "") && memory.Value.String() == "false" {
 			return errors.New("memory is turned off, and there is no folder: set PEEKLOCK_DATA or --data")
@@ -56,10 +59,12 @@ func emulate(flags *pflag.FlagSet, configFile string) error {
 
 	// Replace, unlike Set, takes a comma as a part of a value.
 	list := func(name string) pflag.SliceValue { return flags.Lookup(name).Value.(pflag.SliceValue) }
-	if _, err := os.Stat(configFile); !errors.Is(err, fs.ErrNotExist) {
-		if err := list("config").Replace(append([]string{configFile}, list("config").GetSlice()...)); err != nil {
-			return err
-		}
+	mounted := slices.DeleteFunc(slices.Clone(configFiles), func(file string) bool {
+		_, err := os.Stat(file)
+		return errors.Is(err, fs.ErrNotExist)
+	})
+	if err := list("config").Replace(append(mounted, list("config").GetSlice()...)); err != nil {
+		return err
 	}
 	if len(list("listen").GetSlice()) > 0 || flags.Changed("listen") {
 		return nil

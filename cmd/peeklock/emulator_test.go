@@ -60,10 +60,10 @@ func TestTheEmulatorsDefaultsGiveWay(t *testing.T) {
 }
 
 // startEmulator returns once the ready line is printed, with the client commands pointed at it.
-func startEmulator(t *testing.T, configFile string) {
+func startEmulator(t *testing.T, configFiles ...string) {
 	ctx, stop := context.WithCancel(t.Context())
 	printed, out := io.Pipe()
-	cmd := newEmulator(configFile)
+	cmd := newEmulator(configFiles...)
 	cmd.SetArgs([]string{"--listen", "127.0.0.1:0"})
 	cmd.SetOut(out)
 	cmd.SetErr(io.Discard)
@@ -93,7 +93,12 @@ func TestTheEmulatorServesItsConfigFile(t *testing.T) {
 	if err := os.WriteFile("Config.json", []byte(config), 0o600); err != nil {
 		t.Fatal(err)
 	}
-	startEmulator(t, "Config.json")
+	hubs := filepath.Join(t.TempDir(), "Config.json")
+	must(0, os.WriteFile(hubs, []byte(`{"UserConfig": {"NamespaceConfig": [{"Type": "EventHub", "Entities": [{"Name": "eh1"}]}]}}`), 0o600))
+	startEmulator(t, "Config.json", "absent.json", hubs)
+	if exported := must(peeklock(t, "config", "export")); !strings.Contains(exported, `"eh1"`) {
+		t.Error(exported)
+	}
 	if key := must(connstr.Parse(os.Getenv(client.Variable))).Key; key != "SAS_KEY_VALUE" {
 		t.Errorf("the key is %q", key)
 	}

@@ -49,7 +49,7 @@ func newRoot() *cobra.Command {
 	root.SetFlagErrorFunc(func(cmd *cobra.Command, err error) error {
 		return fmt.Errorf("%w: see %s --help", err, cmd.CommandPath())
 	})
-	addGroup(root, "Server commands:", newServe(), newEmulator(emulatorConfig), newCheck(), newBackup(), newRestore())
+	addGroup(root, "Server commands:", newServe(), newEmulator(emulatorConfig, emulatorHubs), newCheck(), newBackup(), newRestore())
 	addGroup(root, "Client commands:", cli.Commands()...)
 	root.AddCommand(newDemo(), newBench())
 	refuseUnknownShell(root)

@@ -119,11 +119,14 @@ func (r *report) plan(ctx context.Context, m *manage.Manager, c *Config, d *decl
 	e, err := m.Find(d.path)
 	switch {
 	case errors.Is(err, broker.ErrEntityNotFound):
+		if _, missing := m.FindHub(d.path); missing == nil {
+			r.taken(d.at, "an event hub")
+		}
 		return p, nil
 	case err != nil:
 		return nil, err
 	case e.Kind != d.kind:
-		r.fail(d.at, "a %s of that name exists: choose another name, or delete that %[1]s first, or start with an empty data folder", e.Kind)
+		r.taken(d.at, "a "+string(e.Kind))
 		return p, nil
 	}
 	p.exists, p.have, p.want = true, e.Spec, e.Spec

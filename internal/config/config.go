@@ -1,4 +1,4 @@
-// Package config reads the official emulator's Config.json as people write it,
+// Package config reads the official emulators' Config.json as people write it,
 // applies it to a namespace, and writes it in one canonical form.
 //
 // What can mean only one thing is accepted, what has no effect gets a warning,
@@ -20,6 +20,7 @@ type Model struct {
 	Queues, Topics []*Entity
 	Keys           []auth.Key
 	Issuer         auth.IssuerConfig
+	EventHubs      []*EventHub
 	TaskHubs       []*TaskHub
 }
 
@@ -67,9 +68,10 @@ type reader struct {
 	Config
 	report
 
-	keys     map[string]declaredKey // by name in lower case
-	issuerAt place
-	siblings map[sibling]firstSibling
+	keys         map[string]declaredKey // by name in lower case
+	issuerAt     place
+	hubNamespace string
+	siblings     map[sibling]firstSibling
 
 	incomplete bool // a file could not be read, so a missing name proves nothing
 }
@@ -96,6 +98,7 @@ func newReader() *reader {
 
 func (r *reader) finish(paths []string) *Config {
 	r.checkForwarding()
+	r.checkEventHubs()
 	r.checkBindings()
 	r.Problems, r.Errors, r.Warnings = r.sorted(paths), r.errors, r.warnings
 	return &r.Config

@@ -3,7 +3,6 @@ package config
 import (
 	"cmp"
 	"fmt"
-	"slices"
 	"strings"
 
 	"github.com/peeklock/peeklock/broker"
@@ -12,10 +11,12 @@ import (
 
 var (
 	rootShape       = newShape("the top level", "UserConfig", "Peeklock")
-	userConfigShape = newShape(`"UserConfig"`, "Namespaces", "Logging")
+	userConfigShape = newShape(`"UserConfig"`, "Namespaces", "NamespaceConfig", "Logging", "LoggingConfig")
 	peeklockShape   = newShape(`"Peeklock"`, "Keys", "OIDC", "TaskHubs|TaskHub")
 	loggingShape    = newShape(`"Logging"`, "Type")
 	namespaceShape  = newShape("a namespace", "Name", "Queues", "Topics")
+
+	topologyShape = newShape("", "Namespaces", "Queues", "Topics", "NamespaceConfig", "Entities|EventHubs", "EventGrid", "TaskHubs", "Bindings")
 
 	entityShapes = map[manage.Kind]*shape{
 		manage.Queue:        newShape("a queue", "Name", "Properties"),
@@ -30,7 +31,10 @@ var (
 
 // The settings read through shapes, so an initializer here would be a cycle.
 func init() {
-	homesOfKeys = []*shape{rootShape, userConfigShape, namespaceShape, peeklockShape, issuerShape, ruleShape, correlationShape, taskHubShape, bindingShape}
+	homesOfKeys = []*shape{
+		rootShape, userConfigShape, namespaceShape, peeklockShape, issuerShape, ruleShape, correlationShape,
+		hubNamespaceShape, eventHubShape, taskHubShape, bindingShape,
+	}
 	for _, kind := range []manage.Kind{manage.Queue, manage.Topic, manage.Subscription} {
 		propertiesShapes[kind] = propertiesShape(kind)
 		homesOfKeys = append(homesOfKeys, entityShapes[kind], propertiesShapes[kind])
@@ -58,8 +62,12 @@ func (r *reader) readDocument(file string, data []byte) {
 	}
 	user := r.objectWith(sections["UserConfig"], userConfigShape, func(v value) { r.ignoreSection(v, userConfigShape) })
 	r.object(user["Logging"], loggingShape)
+	r.object(user["LoggingConfig"], loggingShape)
 	for _, v := range user["Namespaces"].list() {
 		r.readNamespace(v)
+	}
+	for _, v := range user["NamespaceConfig"].list() {
+		r.readHubNamespace(v)
 	}
 	ours := r.objectWith(sections["Peeklock"], peeklockShape, func(v value) { r.ignoreSection(v, peeklockShape) })
 	r.readAccess(ours)
@@ -70,12 +78,9 @@ func (r *reader) readDocument(file string, data []byte) {
 
 // ignoreSection does not let a whole topology go missing with only a warning.
 func (r *reader) ignoreSection(v value, s *shape) {
-	switch {
-	case fold(v.key) == "namespaceconfig":
-		r.fail(v.at, `"NamespaceConfig" is for the Event Hubs emulator, and Event Hubs is not supported: give a Service Bus Config.json, which has "Namespaces"`)
-	case !v.blank() && (namespaceShape.has(v.key) && fold(v.key) != "name" || slices.Contains([]string{"namespaces", "taskhubs", "bindings"}, fold(v.key))):
+	if !v.blank() && topologyShape.has(v.key) {
 		r.fail(v.at, "%s", s.advise(v.key))
-	default:
+	} else {
 		r.ignore(v, s)
 	}
 }
@@ -84,7 +89,7 @@ func (r *reader) readNamespace(v value) {
 	if name := v.peekName(); name != "" {
 		v = v.about("namespace %.60q", name)
 	}
-	found := r.object(v, namespaceShape)
+	found := r.objectWith(v, namespaceShape, func(stray value) { r.ignoreSection(stray, namespaceShape) })
 	name := strings.TrimSpace(r.text(found["Name"]))
 	if r.Namespace = cmp.Or(r.Namespace, name); name != "" && !strings.EqualFold(name, r.Namespace) {
 		r.warn(v.at, "a server has one namespace, so its entities join those of %.60q: run another server to keep them apart", r.Namespace)

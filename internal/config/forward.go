@@ -19,6 +19,8 @@ func (r *reader) checkForwarding() {
 			name := s.show(d.Spec).(string)
 			switch target := r.byPath[strings.ToLower(name)]; {
 			case name == "" || target == nil && r.incomplete:
+			case target == nil && r.siblings[sibling{&r.EventHubs, strings.ToLower(name)}].item != nil:
+				r.fail(d.placeOf(s), "%s: an event hub cannot be a target: name a queue or a topic", s.name)
 			case target == nil:
 				r.fail(d.placeOf(s), "%s: no queue or topic %.300q is declared: %s", s.name, name, r.suggestTarget(name, names))
 			case target == d:

@@ -30,7 +30,7 @@ func TestWhatIsAmbiguousOrWrongIsAnError(t *testing.T) {
 		{"{\x00}\x00", "save it as UTF-8"},
 		{strings.Repeat("[", 1<<20), "nests more than 32"},
 		{"[" + strings.Repeat("0,", maxValues) + "]", "over 1000000 values"},
-		{`{"UserConfig": {"NamespaceConfig": [{"Type": "EventHub"}]}}`, "Event Hubs is not supported"},
+		{`{"UserConfig": {"Entities": ["hub"]}}`, `move it to a namespace of "NamespaceConfig"`},
 		{`{"UserConfig": {"Queues": ["q"]}}`, "move it to a namespace"},
 
 		{queues(`{"Properties": {}}`), "it has no name"},

@@ -30,6 +30,9 @@ func errorOf[T any](_ T, err error) error { return err }
 
 // planServices returns the changes in the order in which they must be made.
 func (r *report) planServices(s Services, c *Config) (all []change, err error) {
+	for _, h := range c.EventHubs {
+		all = append(all, r.planEventHub(s.Manager, h))
+	}
 	for _, h := range c.TaskHubs {
 		if s.TaskHubs == nil {
 			break
@@ -61,6 +64,9 @@ func (s Services) Export(ctx context.Context) (m Model, err error) {
 			topic.Subscriptions = append(topic.Subscriptions, &Entity{Name: sub.Name, Spec: sub.Spec, Rules: rules})
 		}
 		m.Topics = append(m.Topics, topic)
+	}
+	for _, h := range s.Manager.Hubs() {
+		m.EventHubs = append(m.EventHubs, &EventHub{Name: h.Name, HubSpec: h.HubSpec})
 	}
 	if s.TaskHubs != nil {
 		for _, hub := range s.TaskHubs.Hubs() {

@@ -67,3 +67,10 @@ func mentions(t *testing.T, text string, parts ...string) {
 		}
 	}
 }
+
+func omits(t *testing.T, text, secret string) {
+	t.Helper()
+	if strings.Contains(text, secret) {
+		t.Errorf("%q is in %s", secret, text)
+	}
+}

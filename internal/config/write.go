@@ -27,10 +27,14 @@ func Write(w io.Writer, m Model) error {
 	if err := errors.Join(queueErr, topicErr); err != nil {
 		return err
 	}
-	document := ordered{{"UserConfig", ordered{
+	user := ordered{
 		{"Namespaces", []ordered{{{"Name", cmp.Or(m.Namespace, emulatorNamespace)}, {"Queues", queues}, {"Topics", topics}}}},
 		{"Logging", ordered{{"Type", "Console"}}},
-	}}}
+	}
+	if len(m.EventHubs) > 0 {
+		user = slices.Insert(user, 1, pair{"NamespaceConfig", showEventHubs(m.EventHubs)})
+	}
+	document := ordered{{"UserConfig", user}}
 	ours := showAccess(m)
 	if len(m.TaskHubs) > 0 {
 		ours = append(ours, pair{"TaskHubs", showTaskHubs(m.TaskHubs)})

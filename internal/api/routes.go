@@ -121,6 +121,8 @@ func (c *call) bodyLimit(body any) int64 {
 			return batch + 2*int64(q.Config().MaxMessageSizeInKilobytes)<<10
 		}
 		return batch
+	case wire.HubSending:
+		return batch
 	}
 	return wire.MaxBody
 }

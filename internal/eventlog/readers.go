@@ -4,7 +4,6 @@ import (
 	"errors"
 	"fmt"
 	"slices"
-	"strings"
 	"sync/atomic"
 	"time"
 
@@ -53,7 +52,7 @@ func (l *Log) Join(now time.Time, r Reader, start Position) (outranked []ReaderI
 		return nil, err
 	}
 	p, rivals := &l.partitions[r.Partition], 0
-	isRival := func(other Reader) bool { return strings.EqualFold(other.Group, group) }
+	isRival := func(other Reader) bool { return other.Group == group }
 	for _, other := range p.readers {
 		if !isRival(other) {
 			continue
@@ -98,6 +97,22 @@ type Figures struct {
 
 // Behind returns how many of the partition's events a reader has yet to be given.
 func (f *Figures) Behind(r Reader) int64 { return max(f.Next-max(r.Next.Load(), f.First), 0) }
+
+// GroupFigures sums up the readers of one consumer group.
+type GroupFigures struct {
+	Readers int
+	Behind  int64 // of the slowest
+}
+
+// Groups returns the figures of the groups that have a reader, by name.
+func (f *Figures) Groups() map[string]GroupFigures {
+	groups := map[string]GroupFigures{}
+	for _, r := range f.Readers {
+		g := groups[r.Group]
+		groups[r.Group] = GroupFigures{g.Readers + 1, max(g.Behind, f.Behind(r))}
+	}
+	return groups
+}
 
 // Figures describes each partition.
 func (l *Log) Figures() []Figures {

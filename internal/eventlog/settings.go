@@ -72,10 +72,34 @@ func Complete(given *journal.Hub) (*journal.Hub, error) {
 
 // findGroup returns a group's name as it was created.
 func findGroup(h *journal.Hub, name string) (string, bool) {
-	if i := slices.IndexFunc(h.Groups, func(g string) bool { return strings.EqualFold(g, name) }); i >= 0 {
+	if i := indexOfGroup(h.Groups, name); i >= 0 {
 		return h.Groups[i], true
 	}
 	return "", false
+}
+
+func indexOfGroup(groups []string, name string) int {
+	return slices.IndexFunc(groups, func(g string) bool { return strings.EqualFold(g, name) })
+}
+
+// WithGroup returns a copy of a hub's groups with one more.
+func WithGroup(groups []string, name string) ([]string, error) {
+	if i := indexOfGroup(groups, name); i >= 0 {
+		return nil, fmt.Errorf("%w: the consumer group %q: use it, or choose another name", broker.ErrEntityAlreadyExists, groups[i])
+	}
+	return append(slices.Clone(groups), name), nil
+}
+
+// WithoutGroup returns a copy of a hub's groups with one less.
+func WithoutGroup(groups []string, name string) ([]string, error) {
+	i := indexOfGroup(groups, name)
+	switch {
+	case i < 0:
+		return nil, fmt.Errorf("%w: %.60q", ErrNoGroup, name)
+	case groups[i] == DefaultGroup:
+		return nil, fmt.Errorf("%w: every event hub has the consumer group %s: leave it unused", broker.ErrNotAllowed, DefaultGroup)
+	}
+	return slices.Concat(groups[:i], groups[i+1:]), nil
 }
 
 // CheckPartition returns an [ErrNoPartition] unless the hub has the partition.
@@ -115,10 +139,11 @@ func (l *Log) Update(now time.Time, settings *journal.Hub, profile journal.Profi
 		l.closeSegments()
 	}
 	for i := range l.partitions {
-		ended = append(ended, l.partitions[i].evict(func(r Reader) bool {
-			_, stays := findGroup(settings, r.Group)
-			return !stays
-		})...)
+		p := &l.partitions[i]
+		for j := range p.readers {
+			p.readers[j].Group, _ = findGroup(settings, p.readers[j].Group) // its letter case may have changed
+		}
+		ended = append(ended, p.evict(func(r Reader) bool { return r.Group == "" })...)
 	}
 	return ended, nil
 }

@@ -7,6 +7,8 @@ import (
 	"strings"
 	"time"
 
+	"golang.org/x/sync/errgroup"
+
 	"github.com/peeklock/peeklock/actors"
 	"github.com/peeklock/peeklock/internal/command"
 	"github.com/peeklock/peeklock/internal/eventlog"
@@ -122,6 +124,26 @@ func (m *Manager) EditHub(ctx context.Context, h Hub, change func(present Hub) (
 	return m.describeHub(h.Handle), m.logged(ctx, "updated", hubKind, h.Name, nil)
 }
 
+// AddConsumerGroup gives an event hub one more consumer group.
+func (m *Manager) AddConsumerGroup(ctx context.Context, h Hub, name string) error {
+	_, err := m.EditHub(ctx, h, func(present Hub) (spec HubSpec, err error) {
+		spec = present.HubSpec
+		spec.ConsumerGroups, err = eventlog.WithGroup(spec.ConsumerGroups, name)
+		return spec, err
+	})
+	return err
+}
+
+// RemoveConsumerGroup removes a consumer group, and detaches its readers.
+func (m *Manager) RemoveConsumerGroup(ctx context.Context, h Hub, name string) error {
+	_, err := m.EditHub(ctx, h, func(present Hub) (spec HubSpec, err error) {
+		spec = present.HubSpec
+		spec.ConsumerGroups, err = eventlog.WithoutGroup(spec.ConsumerGroups, name)
+		return spec, err
+	})
+	return err
+}
+
 // DeleteHub removes an event hub with all its events.
 func (m *Manager) DeleteHub(ctx context.Context, h Hub) error {
 	return m.logged(ctx, "deleted", hubKind, h.Name, m.plumbing.DeleteHub(ctx, h.Name))
@@ -134,4 +156,19 @@ func (m *Manager) Partitions(ctx context.Context, h Hub) ([]eventlog.Figures, er
 		return nil, err
 	}
 	return reply.Hub.Partitions, nil
+}
+
+// SurveyHubs is [Manager.Partitions] for many hubs at once. One that does not answer before ctx ends has nil.
+func (m *Manager) SurveyHubs(ctx context.Context, hubs []Hub) [][]eventlog.Figures {
+	all := make([][]eventlog.Figures, len(hubs))
+	var group errgroup.Group
+	group.SetLimit(64)
+	for i := range hubs {
+		group.Go(func() (err error) {
+			all[i], err = m.Partitions(ctx, hubs[i])
+			return err
+		})
+	}
+	_ = group.Wait() // one hub's trouble must not hide the others
+	return all
 }

@@ -31,24 +31,19 @@ func (c eventHubs) Collect(out chan<- prometheus.Metric) {
 	)
 	ctx, cancel := context.WithTimeout(context.Background(), answerTime)
 	defer cancel()
-	for _, hub := range c.manager.Hubs() {
-		partitions, _ := c.manager.Partitions(ctx, hub) // none with an error: a missing series is better than a wrong one
+	hubs := c.manager.Hubs()
+	for h, partitions := range c.manager.SurveyHubs(ctx, hubs) { // none without an answer: a missing series is better than a wrong one
 		for i, p := range partitions {
 			add := func(desc *prometheus.Desc, kind prometheus.ValueType, n int64, labels ...string) {
-				out <- prometheus.MustNewConstMetric(desc, kind, float64(n), append([]string{hub.Name, strconv.Itoa(i)}, labels...)...)
+				out <- prometheus.MustNewConstMetric(desc, kind, float64(n), append([]string{hubs[h].Name, strconv.Itoa(i)}, labels...)...)
 			}
 			add(appended, prometheus.CounterValue, p.Next)
 			add(appendedBytes, prometheus.CounterValue, p.NextOffset)
 			add(held, prometheus.GaugeValue, p.Next-p.First)
 			add(heldBytes, prometheus.GaugeValue, p.NextOffset-p.FirstOffset)
-			counts, lags := map[string]int64{}, map[string]int64{}
-			for _, r := range p.Readers {
-				counts[r.Group]++
-				lags[r.Group] = max(lags[r.Group], p.Behind(r))
-			}
-			for group, n := range counts {
-				add(readers, prometheus.GaugeValue, n, group)
-				add(behind, prometheus.GaugeValue, lags[group], group)
+			for name, group := range p.Groups() {
+				add(readers, prometheus.GaugeValue, int64(group.Readers), name)
+				add(behind, prometheus.GaugeValue, group.Behind, name)
 			}
 		}
 	}

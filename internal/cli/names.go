@@ -155,6 +155,8 @@ func (a *app) complete(word string, earlier []string, typed string) (offers []st
 		names = faultKinds
 	case "TASKHUB", "BINDING", "INSTANCE":
 		names = a.completeTasks(word, typed)
+	case "EVENTHUB", "GROUP":
+		names = a.completeEventHubs(word, earlier)
 	case "WORKFLOW", "RUN":
 		names = a.completeWorkflows(word, earlier)
 	case "RULE":

@@ -175,7 +175,7 @@ func (h Host) Examine(report func(subscription string, stats Stats, vitals insig
 }
 
 func (f *family) vitals() insight.Vitals {
-	v := insight.Vitals{Counters: f.counters, Oldest: f.main.oldest(), OldestDead: f.dead.oldest(), Receivers: f.main.listeners}
+	v := insight.Vitals{Counters: f.counters, Oldest: f.main.oldest(), OldestDead: f.dead.oldest(), Receivers: f.main.listeners, DeadReceivers: f.dead.listeners}
 	v.DeadLettered = maps.Clone(v.DeadLettered)
 	if all := f.main.sessions; all != nil {
 		v.Sessions, v.SessionsHeld = len(all.byID), len(all.locks)

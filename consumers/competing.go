@@ -2,6 +2,7 @@ package consumers
 
 import (
 	"context"
+	"errors"
 	"sync"
 	"time"
 
@@ -40,7 +41,9 @@ func (r *run) compete() {
 		handlers.Go(func() {
 			failure := <-result
 			f.lease.end()
-			r.settle(&r.queue.Receiver, f.message, failure)
+			if !errors.Is(failure, Settled) {
+				r.settle(&r.queue.Receiver, f.message, failure)
+			}
 			workers.free()
 			room.free()
 		})

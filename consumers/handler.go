@@ -9,13 +9,17 @@ import (
 	"github.com/peeklock/peeklock/broker"
 )
 
-// Handler processes one message, which is its own to keep or change. It must
-// not settle the message: what it returns does that.
+// Handler processes one message, which is its own to keep or change. What it
+// returns settles the message, unless that is [Settled].
 //
 // In a pool, ctx ends when the handler should stop. [context.Cause] then matches
 // [broker.ErrMessageLockLost], [broker.ErrSessionLockLost], [ErrDrainTimeout],
 // [broker.ErrClosed] or [broker.ErrEntityNotFound]. A drain alone does not end it.
 type Handler func(ctx context.Context, message *broker.ReceivedMessage) error
+
+// Settled is what a handler in a pool from [NewPool] returns once it has settled
+// the message itself, as in an actors.Transaction with its sends. It is no failure.
+var Settled = errors.New("the handler has settled the message") //nolint:revive,staticcheck // like fs.SkipDir
 
 // Permanent marks a failure that no retry can mend. Returned by a handler, even
 // wrapped, it dead-letters the message with that reason and with the error's

@@ -1,5 +1,21 @@
 package server
 
-import "context"
+import (
+	"context"
 
-func (s *Server) startEventGrid(context.Context, *wiring) error { return nil }
+	"github.com/peeklock/peeklock/internal/eventgrid"
+	"github.com/peeklock/peeklock/internal/outbound"
+)
+
+func (s *Server) startEventGrid(_ context.Context, w *wiring) error {
+	grid, err := eventgrid.Open(eventgrid.Options{
+		Namespace: s.namespace, NamespaceName: w.files.namespaceName, BaseURL: w.baseURL,
+		Outbound: outbound.Options{Dev: s.config.Dev}, Logger: s.config.Logger,
+	})
+	if err != nil {
+		return err
+	}
+	s.onStop(grid.Close)
+	w.api.EventGrid = grid
+	return nil
+}

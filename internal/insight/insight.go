@@ -93,6 +93,7 @@ type Vitals struct {
 	Counters
 	Oldest, OldestDead     time.Time // enqueued times of the first active or locked message, and of the first dead letter; or zero
 	Receivers              int       // attached links and waiting calls
+	DeadReceivers          int       // the same for its dead-letter queue
 	Sessions, SessionsHeld int
 }
 

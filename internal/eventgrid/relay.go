@@ -1,0 +1,194 @@
+package eventgrid
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/peeklock/peeklock/actors"
+	"github.com/peeklock/peeklock/broker"
+	"github.com/peeklock/peeklock/internal/depot"
+	"github.com/peeklock/peeklock/internal/eventgrid/event"
+	"github.com/peeklock/peeklock/internal/wire"
+)
+
+// An event goes to a queue, topic or hub through the depot's outbox, in the commit
+// that completes it, and so exactly once. What the entity refuses comes back, and
+// takeBack makes a failed attempt of that.
+
+const outputIDProperty = "aeg-output-event-id"
+
+// relay sets each parcel's result, and returns the sends that make it true.
+func (s *Subscription) relay(parcels []*parcel) func(*depot.Tx) {
+	target, limits, err := s.target()
+	var messages []broker.Message
+	for _, p := range parcels {
+		if err != nil {
+			p.result = failure(notFound, err.Error())
+			continue
+		}
+		m := s.messageOf(p)
+		// One that could never be sent must not fail the commit of the others.
+		if err := fits(limits, m); errors.Is(err, broker.ErrMessageSizeExceeded) {
+			p.result = failure(payloadTooLarge, err.Error())
+		} else if err != nil && limits.RequiresSession && m.SessionID == "" {
+			p.result = failure(noSession, "the queue has sessions: map a delivery attribute named SessionId")
+		} else if err != nil {
+			p.result = failure(badRequest, err.Error())
+		} else {
+			p.result, messages = wire.GridAttempt{Outcome: delivered}, append(messages, m)
+		}
+	}
+	return func(tx *depot.Tx) {
+		for _, m := range messages {
+			tx.SendTo(target, m)
+		}
+	}
+}
+
+func fits(limits broker.QueueConfig, m broker.Message) error {
+	envelopes, err := broker.Envelopes([]broker.Message{m})
+	if err != nil {
+		return err
+	}
+	return broker.CheckEnvelopes(limits, envelopes)
+}
+
+func (s *Subscription) target() (actors.Target, broker.QueueConfig, error) {
+	d, namespace := s.Destination, s.topic.service.options.Namespace
+	switch d.Type {
+	case toQueue:
+		if q, err := namespace.Queue(d.entity()); err == nil {
+			return q, q.Config(), nil
+		}
+	case toTopic:
+		if t, err := namespace.Topic(d.entity()); err == nil {
+			return t, actors.QueueOf(t).Config(), nil
+		}
+	case toHub:
+		if h, err := (actors.Plumbing{Namespace: namespace}).Hub(d.entity()); err == nil {
+			return h, h.Config(), nil
+		}
+	case toInbox:
+		if to, err := depot.Find(namespace, d.ResourceID); err == nil {
+			return to.Target(), s.lane.Config(), nil // all depots have the same limits
+		}
+	}
+	return nil, broker.QueueConfig{}, fmt.Errorf("there is no %s named %.100q: create it", d.Type, d.entity())
+}
+
+func (s *Subscription) messageOf(p *parcel) broker.Message {
+	d := s.Destination
+	m := broker.Message{
+		Body: p.event.As(s.Schema).JSON(), ContentType: s.Schema.ContentType(), MessageID: p.message.MessageID, To: d.Lane,
+		ApplicationProperties: map[string]any{},
+	}
+	if len(p.trail.Attempts) > 0 { // it may come back, and nothing else remembers
+		m.ApplicationProperties = p.trail.properties()
+	}
+	m.ApplicationProperties[outputIDProperty] = p.message.MessageID
+	fields := map[string]*string{"partitionkey": &m.PartitionKey}
+	if d.Type != toHub {
+		fields = map[string]*string{
+			"partitionkey": &m.PartitionKey, "messageid": &m.MessageID, "sessionid": (*string)(&m.SessionID), "correlationid": &m.CorrelationID,
+			"label": &m.Subject, "replyto": &m.ReplyTo, "replytosessionid": &m.ReplyToSessionID, "to": &m.To,
+		}
+	}
+	for name, value := range d.headers(s.Name(), "Notification", p.event, p.trail.count()) {
+		if field := fields[strings.ToLower(name)]; field != nil {
+			*field = value
+		} else {
+			m.ApplicationProperties[name] = value
+		}
+	}
+	return m
+}
+
+var refusalOutcomes = map[string]string{
+	broker.ReasonTargetNotFound: notFound, broker.ReasonTargetDisabled: disabled, broker.ReasonTargetFull: full, broker.ReasonNoSession: noSession,
+}
+
+// takeBack returns a refused event to its subscription, with the refusal in its trail.
+func (t *Topic) takeBack(ctx context.Context, m *broker.ReceivedMessage) error {
+	name, _ := m.ApplicationProperties[subscriptionHeader].(string)
+	id, _ := m.ApplicationProperties[outputIDProperty].(string)
+	attempt := failure(cmp.Or(refusalOutcomes[m.DeadLetterReason], badRequest), m.DeadLetterDescription)
+	attempt.At = t.service.now()
+	trail := trailOf(m)
+	trail.Attempts = append(trail.Attempts, attempt)
+
+	s, deleted := t.Subscription(name)
+	err := t.depot.Update(ctx, func(tx *depot.Tx) error {
+		if tx.Complete(t.depot.Returned(), m); deleted == nil {
+			tx.Send(broker.Message{MessageID: id, Body: m.Body, ApplicationProperties: trail.properties()}, s.lane)
+		}
+		return nil
+	})
+	if err == nil && deleted == nil {
+		s.tally.add(attempt.Outcome, 1)
+	}
+	return err
+}
+
+// Inbox is a subscription that another service holds: a Logic App's trigger. Each
+// event arrives exactly once in a lane of its depot, as a message whose body is
+// the event's JSON in the topic's schema, and whose id is unique.
+type Inbox struct {
+	Topic       string // the topic's name, or a resource id that ends in it
+	Name        string // unique among the topic's inboxes: up to 200 bytes, with no comma
+	Filter      event.Filter
+	Depot, Lane string
+}
+
+// KeepInboxes makes these the only inboxes, across all topics. It returns an error
+// for each that cannot be had, as when its topic is missing, and nil for the others.
+func (s *Service) KeepInboxes(ctx context.Context, inboxes []Inbox) (errs []error, err error) {
+	s.admin.Lock()
+	defer s.admin.Unlock()
+	var kept []*Subscription
+	for _, inbox := range inboxes {
+		sub, err := s.keepInbox(ctx, inbox)
+		kept, errs = append(kept, sub), append(errs, err)
+	}
+	for _, t := range s.Topics() {
+		for _, sub := range t.Subscriptions() {
+			if sub.IsInbox() && !slices.Contains(kept, sub) {
+				err = errors.Join(err, t.remove(ctx, sub))
+			}
+		}
+	}
+	return errs, err
+}
+
+func (s *Service) keepInbox(ctx context.Context, inbox Inbox) (*Subscription, error) {
+	t, err := s.topicOf(inbox.Topic)
+	if err != nil {
+		return nil, err
+	}
+	to := &destination{toInbox, endpoint{ResourceID: inbox.Depot, Lane: inbox.Lane}}
+	terms, err := compile(t.Settings(), properties{Destination: to, Filter: inbox.Filter})
+	if err != nil {
+		return nil, err
+	}
+	name := "workflow_" + inbox.Name // no user's name has an underscore
+	if old, err := t.Subscription(name); err == nil && slices.Equal(old.json(), terms.json()) {
+		return old, nil
+	}
+	return t.store(ctx, name, terms, nil)
+}
+
+// topicOf takes a name or a resource id. A Service Bus namespace's id means the first system topic.
+func (s *Service) topicOf(id string) (*Topic, error) {
+	if !strings.Contains(strings.ToLower(id), "/microsoft.servicebus/namespaces/") {
+		return s.Topic(id[strings.LastIndexByte(id, '/')+1:])
+	}
+	for _, t := range s.Topics() {
+		if t.watch != nil {
+			return t, nil
+		}
+	}
+	return nil, fmt.Errorf("%w: Service Bus's events need an Event Grid topic of the kind system: create one", broker.ErrEntityNotFound)
+}

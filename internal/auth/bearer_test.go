@@ -195,6 +195,23 @@ func check(ring *auth.Keyring, header, url, path string) error {
 	return err
 }
 
+func TestDurableTasksAudienceOpensOnlyTaskHubs(t *testing.T) {
+	const call, hub = "/TaskHubSidecarService/Hello", "$taskhubs/default"
+	issuer := startIssuer(t)
+	ring, header := trusting(t, issuer.URL), sign(issuer, "aud", "https://durabletask.io")
+	for _, good := range []string{header, sign(issuer, "aud", oidctest.Audience)} {
+		if err := check(ring, good, call, hub); err != nil {
+			t.Error(err)
+		}
+	}
+	if check(ring, header, "/q", "q") == nil || check(ring, header, "/-/api/info", "") == nil {
+		t.Error("it opens more than task hubs")
+	}
+	if check(trusting(t, issuer.URL, "api://bus"), header, call, hub) == nil {
+		t.Error("it is taken beside the audience that the operator chose")
+	}
+}
+
 func TestResourceManagersAudienceOpensOnlyItsRoutes(t *testing.T) {
 	issuer := startIssuer(t)
 	ring, header := trusting(t, issuer.URL), sign(issuer, "aud", "https://management.azure.com/")

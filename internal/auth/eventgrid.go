@@ -128,7 +128,7 @@ func (k *Keyring) checkGridBearer(ctx context.Context, token, topic string, righ
 		_, err := k.verifyBearer(ctx, token, false, now) // it settles these without reading the token
 		return err
 	}
-	c, err := k.options.Issuer.forEventGrid().verify(ctx, token, false, now)
+	c, err := k.options.Issuer.also(gridAudience).verify(ctx, token, false, now)
 	if err != nil {
 		return err
 	}
@@ -136,15 +136,6 @@ func (k *Keyring) checkGridBearer(ctx context.Context, token, topic string, righ
 		return fmt.Errorf(`%w: its "roles" claim needs %v, or an EventGrid Data role that gives it`, ErrMissingRight, right)
 	}
 	return nil
-}
-
-// forEventGrid adds Event Grid's audience, unless the operator has chosen the audiences.
-func (i *Issuer) forEventGrid() *Issuer {
-	wider := *i
-	if chosen := slices.Equal(i.audiences, i.armAudiences); !chosen {
-		wider.audiences = append([]string{gridAudience}, i.audiences...)
-	}
-	return &wider
 }
 
 // gridRights reads NAME or NAME:TOPIC. "Send:orders" gives nothing: it is about

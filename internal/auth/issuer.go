@@ -69,6 +69,15 @@ func NewIssuer(config IssuerConfig) (*Issuer, error) {
 	return i, nil
 }
 
+// also adds a service's own audience, unless the operator has chosen the audiences.
+func (i *Issuer) also(audience string) *Issuer {
+	wider := *i
+	if chosen := slices.Equal(i.audiences, i.armAudiences); !chosen {
+		wider.audiences = append([]string{audience}, i.audiences...)
+	}
+	return &wider
+}
+
 type claims struct {
 	jwt.Claims
 	Roles *jwt.Audience `json:"roles"` // the type takes one string, or a list

@@ -26,7 +26,7 @@ func (k *Keyring) CheckToken(r *http.Request, token, path string, right Rights, 
 	if token == "" {
 		return Grant{}, errNoToken
 	}
-	grant, err := k.verify(r.Context(), token, path, armRoute.MatchString(r.URL.Path), now)
+	grant, err := k.forTaskHub(path).verify(r.Context(), token, path, armRoute.MatchString(r.URL.Path), now)
 	if err != nil {
 		return Grant{}, err
 	}

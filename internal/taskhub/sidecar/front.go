@@ -29,9 +29,6 @@ import (
 const (
 	serviceName = "TaskHubSidecarService"
 	pathPrefix  = "/" + serviceName + "/"
-
-	// scope and a hub's name are what a token must cover. No entity's name starts so.
-	scope = "$taskhubs/"
 )
 
 // Options configures a [Front].
@@ -93,12 +90,12 @@ func (f *Front) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 		refuse(w, codes.Unimplemented, fmt.Sprintf("the method %.80q is not supported", name))
 		return
 	case !f.Anonymous || r.Header.Get("Authorization") != "":
-		c.grant, err = f.admit(r, scope+c.hubName, m.rights)
+		c.grant, err = f.admit(r, auth.TaskHubScope+c.hubName, m.rights)
 	}
 	if err != nil {
 		f.refusals.Do(func() { f.Logger.Info("a Durable Task call was refused", "client", r.RemoteAddr, "method", name) })
 		if errors.Is(err, auth.ErrMissingRight) {
-			refuse(w, codes.PermissionDenied, fmt.Sprintf("%s needs a token with one of the rights %v on the namespace, or on %.100s", name, m.rights|auth.Manage, scope+c.hubName))
+			refuse(w, codes.PermissionDenied, fmt.Sprintf("%s needs a token with one of the rights %v on the namespace, or on %.100s", name, m.rights|auth.Manage, auth.TaskHubScope+c.hubName))
 		} else {
 			refuse(w, codes.Unauthenticated, err.Error())
 		}

@@ -30,7 +30,7 @@ for platform; do
 	build "$file" "$platform"
 done
 
-cp LICENSE dist/
+cp LICENSE internal/taskhub/pb/NOTICE dist/
 cd dist
 sum=(sha256sum)
 command -v sha256sum >/dev/null || sum=(shasum -a 256) # macOS

@@ -31,7 +31,7 @@ var taskHubsRoutes = []route{
 	plain("POST /taskhub/purge", "taskhub "+taskFilterParameters, http.StatusOK, (*call).purgeTasks),
 	plain("GET /taskhub/instance", "taskhub instance", http.StatusOK, (*call).taskInstance),
 	plain("DELETE /taskhub/instance", "taskhub instance recursive", http.StatusOK, (*call).purgeTask),
-	plain("GET /taskhub/history", "taskhub instance skip limit bodyLimit", http.StatusOK, (*call).taskHistory),
+	plain("GET /taskhub/history", "taskhub instance status skip limit bodyLimit", http.StatusOK, (*call).taskHistory),
 
 	with("POST /taskhub/raise", "taskhub instance", http.StatusNoContent, (*call).raiseTaskEvent),
 	with("POST /taskhub/decide", "taskhub instance", http.StatusOK, (*call).decideTask),
@@ -241,7 +241,7 @@ func (c *call) taskHistory() (wire.TaskHistory, error) {
 	if err != nil {
 		return wire.TaskHistory{}, err
 	}
-	return h.Timeline(id, skip, limit, int(bodyLimit))
+	return h.Timeline(id, c.query.Get("status"), skip, limit, int(bodyLimit))
 }
 
 func (c *call) raiseTaskEvent(e wire.TaskEvent) (none, error) {

@@ -54,6 +54,7 @@ func init() {
 		"GET /taskhubs/bindings taskhub":  {"string", "Only this task hub's."},
 		"PUT /taskhub/binding binding":    {"!string", binding},
 		"DELETE /taskhub/binding binding": {"!string", binding},
+		"GET /taskhub/history status":     {"string", "Only the steps that are running, waiting, completed, failed, canceled or retried."},
 		"GET /taskhub/history limit":      {"integer", "100 unless given, and at most 10,000."},
 	})
 	maps.Copy(needed, map[string][]string{

@@ -75,6 +75,10 @@ func TestTaskInstancesAreListedAndSteered(t *testing.T) {
 	f.equal(ask[wire.TaskInstance](f, "GET /taskhub/instance?instance=a1", "").Output, `"enough"`)
 	history := ask[wire.TaskHistory](f, "GET /taskhub/history?instance=a1&limit=1&bodyLimit=3", "")
 	f.equal([]any{history.Total, history.Steps[0].Kind, history.Steps[0].Input, history.Steps[0].Cut}, []any{3, "suspended", "aud", true})
+	history = ask[wire.TaskHistory](f, "GET /taskhub/history?instance=a1&status=completed&skip=2", "")
+	f.equal([]any{history.Total, len(history.Steps), history.Steps[0].Index}, []any{3, 1, 2})
+	f.equal(ask[wire.TaskHistory](f, "GET /taskhub/history?instance=a1&status=retried", ""), wire.TaskHistory{Steps: []wire.TaskStep{}, Counts: wire.TaskStepCounts{Completed: 3}})
+	f.refused(http.StatusBadRequest, "a step is never", "GET /taskhub/history?instance=a1&status=done", "")
 
 	again := ask[wire.TaskStarted](f, "POST /taskhub/restart?instance=a1&newId=true", "")
 	f.equal(ask[wire.TaskInstance](f, "GET /taskhub/instance?instance="+again.ID, "").Input, "[1]")

@@ -50,4 +50,45 @@ declare namespace Wire {
   }
   interface Skip { sequenceNumber: number; why: string }
   interface Triaged { sequenceNumbers: number[]; skipped?: Skip[]; locked?: number; next?: number; through?: number }
+
+  type RunCounts = Record<string, number>;
+  interface TaskWork { queued: number; running: number }
+  interface TaskHub { name: string; retention?: string; approvalEvents?: string[]; instances: RunCounts; workers: number; turns: TaskWork; activities: TaskWork }
+  interface TaskBinding {
+    hub: string; name: string; source: string; orchestration: string; maxRunning?: number;
+    runs: RunCounts; duplicates: number; finished: number; seconds: number; problem?: string;
+  }
+  interface Origin { entity: string; messageId: string; sequenceNumber: number; enqueued: string }
+  interface TaskFailure { type: string; message: string; stackTrace?: string }
+  interface TaskInstance {
+    id: string; name: string; version?: string; status: string; created: string; updated: string; startAt?: string; finished?: string;
+    parent?: string; tags?: Record<string, string>; trigger?: Origin; input?: string; output?: string; customStatus?: string; failure?: TaskFailure;
+  }
+  interface TaskAttempt { status: string; started: string; ended?: string; instance?: string; output?: string; failure?: TaskFailure }
+  interface TaskStep extends TaskAttempt { index: number; kind: string; name?: string; input?: string; fireAt?: string; retries?: TaskAttempt[]; cut?: boolean }
+  interface TaskHistory { steps: TaskStep[]; total: number; counts: RunCounts }
+
+  interface WorkflowFigures { runs: RunCounts; finished: number; seconds: number }
+  interface WorkflowTrigger { name: string; type: string; next?: string; maxRuns?: number; problem?: string }
+  interface Workflow extends WorkflowFigures { name: string; state: string; stateless?: boolean; trigger?: WorkflowTrigger; returned?: number }
+  interface WorkflowSource extends WorkflowFigures { source: string; workflow: string }
+  interface WorkflowError { code: string; message: string }
+  interface WorkflowContent { json?: string; size?: number; cut?: boolean; secure?: boolean }
+  interface WorkflowApproval { action: string; rounds?: number[] }
+  interface WorkflowLoop { items?: number; begun: number; failed: number; failedRounds?: number[]; active?: number[]; shown: number }
+  interface WorkflowStep {
+    rounds?: number[]; status: string; code?: string; started?: string; ended?: string; due?: string; error?: WorkflowError;
+    inputs?: WorkflowContent; outputs?: WorkflowContent; tracked?: string; loop?: WorkflowLoop;
+    retries?: { started: string; ended: string; error: WorkflowError }[];
+    decision?: { approver: string; decision: string; timestamp: string; comment?: string };
+  }
+  interface WorkflowAction {
+    name: string; type: string; description?: string; parent?: string; branch?: string;
+    runAfter?: { action: string; statuses: string[] }[]; step?: WorkflowStep;
+  }
+  interface WorkflowRun {
+    workflow: string; id: string; version: string; status: string; started: string; ended?: string; error?: WorkflowError; trackingId: string;
+    message?: Origin; resubmits?: string; cancelledBy?: string; pending?: number; approvals?: WorkflowApproval[];
+    trigger?: WorkflowAction; actions?: WorkflowAction[]; outputs?: WorkflowContent;
+  }
 }

@@ -7,17 +7,42 @@ import (
 	"github.com/peeklock/peeklock/internal/wire"
 )
 
+// What a step can be, beyond the states of an instance.
+const (
+	canceled = "canceled"
+	retried  = "retried"
+)
+
 // Timeline returns some of the steps of an instance, with their payloads cut to bodyLimit bytes.
-func (h *Hub) Timeline(id string, skip, limit, bodyLimit int) (wire.TaskHistory, error) {
+// A status picks the steps that have it, and "retried" those with more than one attempt.
+func (h *Hub) Timeline(id, status string, skip, limit, bodyLimit int) (wire.TaskHistory, error) {
 	page := wire.TaskHistory{Steps: []wire.TaskStep{}}
+	n := &page.Counts
+	counts := map[string]*int{
+		string(Running): &n.Running, string(Waiting): &n.Waiting, string(Completed): &n.Completed, string(Failed): &n.Failed,
+		canceled: &n.Canceled, retried: &n.Retried,
+	}
+	if status != "" && counts[status] == nil {
+		return page, invalid("status: a step is never %.40q: use running, waiting, completed, failed, canceled or retried", status)
+	}
 	in, events, err := h.history(id)
 	if err != nil {
 		return page, err
 	}
 	detail, err := h.detail()
+	index := 0
 	for _, s := range stepsOf(events) {
 		shown := describeStart(s.attempts[0].start)
 		if shown.Kind == "" {
+			continue
+		}
+		shown.Index, shown.TaskAttempt = index, describeAttempt(s.last(), in)
+		index++
+		*counts[shown.Status]++
+		if len(s.attempts) > 1 {
+			n.Retried++
+		}
+		if matches := status == "" || status == shown.Status || status == retried && len(s.attempts) > 1; !matches {
 			continue
 		}
 		if page.Total++; page.Total <= skip || len(page.Steps) == limit {
@@ -29,7 +54,6 @@ func (h *Hub) Timeline(id string, skip, limit, bodyLimit int) (wire.TaskHistory,
 		for i := range s.attempts[1:] {
 			shown.Retries = append(shown.Retries, describeAttempt(&s.attempts[i], in))
 		}
-		shown.TaskAttempt = describeAttempt(s.last(), in)
 		for _, text := range []*string{&shown.Input, &shown.Output} {
 			if len(*text) > bodyLimit {
 				*text, shown.Cut = strings.ToValidUTF8((*text)[:bodyLimit], ""), true
@@ -80,7 +104,7 @@ func describeAttempt(a *attempt, in *instance) wire.TaskAttempt {
 	case !isCall && a.start.GetTimerCreated() == nil:
 		shown.Ended = shown.Started
 	case in.End != "":
-		shown.Status, shown.Ended = "canceled", in.Finished
+		shown.Status, shown.Ended = canceled, in.Finished
 	case isCall:
 		shown.Status = string(Running)
 	default:

@@ -128,14 +128,26 @@ type TaskInstanceList struct {
 
 // TaskHistory is a page of the steps of an instance's latest execution, in the order of their starts.
 type TaskHistory struct {
-	Steps []TaskStep `json:"steps"`
-	Total int        `json:"total"`
+	Steps  []TaskStep     `json:"steps"`
+	Total  int            `json:"total"`  // Of the steps that match.
+	Counts TaskStepCounts `json:"counts"` // Of all steps, whatever the filter.
+}
+
+// TaskStepCounts counts steps by status.
+type TaskStepCounts struct {
+	Running   int `json:"running"`
+	Waiting   int `json:"waiting"`
+	Completed int `json:"completed"`
+	Failed    int `json:"failed"`
+	Canceled  int `json:"canceled"`
+	Retried   int `json:"retried"` // Steps with more than one attempt. Each counts under its status too.
 }
 
 // TaskStep is one bar or point of a timeline. Its status, output and failure are those of its last attempt.
 type TaskStep struct {
-	Kind string `json:"kind"` // activity, orchestration, timer, event, approval, sent, suspended, resumed, rewound or terminated.
-	Name string `json:"name,omitempty"`
+	Index int    `json:"index"` // Its place among all steps, from 0.
+	Kind  string `json:"kind"`  // activity, orchestration, timer, event, approval, sent, suspended, resumed, rewound or terminated.
+	Name  string `json:"name,omitempty"`
 	TaskAttempt
 	Input   string        `json:"input,omitempty"`   // An event's data or an operator's reason is here too.
 	FireAt  time.Time     `json:"fireAt,omitzero"`   // Of a timer.

@@ -82,3 +82,6 @@ export async function serve(flags, listen = "127.0.0.1:0") {
 
 /** @template T @param {number} length @param {(i: number) => T} make */
 export const times = (length, make) => Array.from({ length }, (_, i) => make(i));
+
+/** Text that would run, or show in bold, if it were taken for HTML. @param {string} place */
+export const markup = (place) => `"'><img src=x onerror=alert(1)><b>${place}</b>&amp;`;

@@ -1,10 +1,11 @@
-// Writes docs/console.png. Given a folder, it writes every view there instead, in both themes.
+// Writes docs/console.png and docs/console-run.png. Given a folder, it writes every view there instead, in both themes.
 import { setTimeout as sleep } from "node:timers/promises";
 import { launch, serve, times } from "./harness.js";
+import { serveWorkflows } from "./workflows.js";
 
 const folder = process.argv[2];
 const billing = "order-events/Subscriptions/billing";
-const [server, browser] = await Promise.all([serve(["--dev"]), launch()]);
+const [server, flows, browser] = await Promise.all([serve(["--dev"]), serveWorkflows(), launch()]);
 
 let made = 48210;
 /** @param {Wire.Message} more @returns {Wire.Message} */
@@ -66,12 +67,31 @@ async function flow(seconds) {
   }
 }
 
+/** Returns the ids of a run that waits, and of one that failed. */
+async function arrangeWorkflows() {
+  for (const [i, title] of ["Lease", "Scan", "Annual report", "Invoice"].entries()) await flows.review(`doc-${2040 + i}`, title, 6);
+  await flows.order("ord-48210", 240, [1, 2]);
+  const runs = { failed: await flows.order("ord-48211", 18_000, [3, 0, 2, 0]), waiting: await flows.order("ord-48212", 25_000, [1]) };
+  await flows.api("POST", "/clock/advance", {}, { by: "42m" });
+  await flows.api("POST", "/workflow/run/decide", { workflow: "orders", run: runs.failed }, { decision: "approved", comment: "Known customer" });
+  await flows.api("POST", "/taskhub/decide", { instance: "doc-2040" }, { decision: "approved" });
+  await flows.api("POST", "/taskhub/instances", {}, { name: "fan", id: "fan-out", input: "1000" });
+  await flows.instanceIs("fan-out", "failed");
+  return runs;
+}
+
 try {
+  const runs = await arrangeWorkflows();
   await arrange();
   const page = await browser.newPage({ viewport: { width: 1360, height: 780 }, locale: "en-GB", timezoneId: "UTC" });
   await page.goto(server.url);
   await flow(folder ? 12 : 40);
-  if (!folder) await page.screenshot({ path: "../../docs/console.png" });
+  if (!folder) {
+    await page.screenshot({ path: "../../docs/console.png" });
+    await page.goto(`${flows.url}#/run?workflow=orders&run=${runs.failed}&action=Check_for_fraud`);
+    await page.locator(".graph").waitFor();
+    await page.screenshot({ path: "../../docs/console-run.png", fullPage: true });
+  }
 
   /** @type {Record<string, [hash: string, press?: string]>} */
   const views = {
@@ -85,17 +105,30 @@ try {
     settings: ["entity?path=orders&tab=settings"],
     send: ["entity?path=order-events", "Send a message"],
   };
-  for (const [name, [hash, press]] of folder ? Object.entries(views) : []) {
-    if (hash) await page.goto(`${server.url}#/${hash}`);
+  /** @type {typeof views} */
+  const workflowViews = {
+    workflows: ["workflows"],
+    taskhub: ["taskhub?taskhub=default"],
+    instance: ["instance?taskhub=default&instance=doc-2040&step=2"],
+    approve: ["instance?taskhub=default&instance=doc-2042", "Approve"],
+    fan: ["instance?taskhub=default&instance=fan-out&skip=950"],
+    workflow: ["workflow?workflow=orders"],
+    run: [`run?workflow=orders&run=${runs.failed}`],
+    waiting: [`run?workflow=orders&run=${runs.waiting}`],
+    source: ["entity?path=documents"],
+  };
+  for (const [name, [hash, press]] of folder ? Object.entries({ ...views, ...workflowViews }) : []) {
+    if (hash) await page.goto(`${name in views ? server.url : flows.url}#/${hash}`);
     await page.locator(".card").first().waitFor();
     await page.waitForFunction(() => !document.querySelector(".loading"));
     if (press) await page.getByRole("button", { name: press }).click().then(() => sleep(500));
     for (const [colorScheme, width, suffix] of /** @type {const} */ ([["dark", 400, "narrow"], ["dark", 1360, "dark"], ["light", 1360, "light"]])) {
       await page.emulateMedia({ colorScheme });
       await page.setViewportSize({ width, height: 780 });
-      await page.screenshot({ path: `${folder}/${name}-${suffix}.png` });
+      await sleep(100);
+      await page.screenshot({ path: `${folder}/${name}-${suffix}.png`, fullPage: !press });
     }
   }
 } finally {
-  await Promise.all([browser.close(), server.stop()]);
+  await Promise.all([browser.close(), server.stop(), flows.stop()]);
 }

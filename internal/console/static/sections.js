@@ -2,10 +2,12 @@
 import { entityView } from "./views/entity.js";
 import { messageView } from "./views/message.js";
 import { overview } from "./views/overview.js";
+import { workflowViews } from "./workflows/views.js";
 
 /** @typedef {(life: AbortSignal) => Node} View */
 
 /** Each has its views by their names in the URL. Its link opens the first. @type {[label: string, views: Record<string, View>][]} */
 export const sections = [
   ["Service Bus", { "": overview, entity: entityView, message: messageView }],
+  ["Workflows", workflowViews],
 ];

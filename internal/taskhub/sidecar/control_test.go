@@ -106,7 +106,7 @@ func TestARewindRunsAgainOnlyWhatEndedTheInstance(t *testing.T) {
 	f.idle()
 
 	var steps []string
-	for _, s := range must(f.hub.Timeline("a", 0, 100, 100)).Steps {
+	for _, s := range must(f.hub.Timeline("a", "", 0, 100, 100)).Steps {
 		steps = append(steps, fmt.Sprint(s.Name, ":", s.Status, ":", len(s.Retries)))
 	}
 	f.equal(steps, []string{"optional:failed:0", "call:failed:1", "call:canceled:0", "call:canceled:0"})
@@ -125,7 +125,7 @@ func TestARewindRunsAgainOnlyWhatEndedTheInstance(t *testing.T) {
 	w.run(untilEvent)
 	f.idle()
 	f.equal(f.get("a").Status, "waiting")
-	page := must(f.hub.Timeline("a", 0, 100, 100))
+	page := must(f.hub.Timeline("a", "", 0, 100, 100))
 	f.equal([]string{page.Steps[1].Output, page.Steps[2].Output, page.Steps[4].Kind}, []string{"again", "kept", "rewound"})
 }
 

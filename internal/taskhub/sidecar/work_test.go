@@ -155,7 +155,7 @@ func TestAFanOutOfAThousand(t *testing.T) {
 	})
 	f.start("sum", "a")
 	f.equal(f.finished("a").Status, pb.Status_COMPLETED)
-	page := must(f.hub.Timeline("a", 0, 2000, 100))
+	page := must(f.hub.Timeline("a", "", 0, 2000, 100))
 	f.equal(page.Total, 1000)
 	for i, step := range page.Steps {
 		f.equal(step.Output, fmt.Sprint(i))

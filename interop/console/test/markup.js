@@ -1,8 +1,6 @@
 import assert from "node:assert/strict";
+import { markup } from "../harness.js";
 import { dialog, press, scenario, see, server, visit } from "./fixture.js";
-
-/** @param {string} place */
-const markup = (place) => `"'><img src=x onerror=alert(1)><b>${place}</b>&amp;`;
 
 scenario("markup stays text, wherever a user can put it", async (page) => {
   const path = "marked/Subscriptions/up";

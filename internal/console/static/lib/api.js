@@ -62,7 +62,12 @@ export async function call(method, route, query, { body, signal, token } = {}) {
 
 /**
  * @typedef {{"/info": Wire.Info, "/clock": Wire.Clock, "/entities": Wire.EntityList, "/entity": Wire.Entity, "/messages": Wire.Page,
- *   "/message": Wire.Stored, "/sessions": Wire.SessionList, "/rules": Wire.RuleList, "/dead-letters": Wire.Reasons}} Readings
+ *   "/message": Wire.Stored, "/sessions": Wire.SessionList, "/rules": Wire.RuleList, "/dead-letters": Wire.Reasons,
+ *   "/taskhubs": {hubs: Wire.TaskHub[]}, "/taskhub": Wire.TaskHub, "/taskhubs/bindings": {bindings: Wire.TaskBinding[]},
+ *   "/taskhub/instances": {instances: Wire.TaskInstance[], next?: string}, "/taskhub/instance": Wire.TaskInstance, "/taskhub/history": Wire.TaskHistory,
+ *   "/workflows": {workflows: Wire.Workflow[]}, "/workflow": Wire.Workflow, "/workflows/sources": {sources: Wire.WorkflowSource[]},
+ *   "/workflow/runs": {runs: Wire.WorkflowRun[], next?: string}, "/workflow/run": Wire.WorkflowRun, "/workflow/run/action": {actions: Wire.WorkflowAction[]},
+ * }} Readings
  */
 
 /** @template {keyof Readings} R @param {R} route @param {Query} query @param {AbortSignal} [signal] @returns {Promise<Readings[R]>} */

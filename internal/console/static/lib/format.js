@@ -27,6 +27,10 @@ export function duration(milliseconds) {
   return first < 0 ? "0s" : parts.slice(first, first + 2).filter((part) => !part.startsWith("0")).join(" ");
 }
 
+/** Like duration, but finer below ten seconds. @param {number} milliseconds */
+export const elapsed = (milliseconds) =>
+  (milliseconds < 999.5 ? `${Math.max(0, Math.round(milliseconds))}ms` : milliseconds < 10_000 ? `${Number((milliseconds / 1000).toFixed(1))}s` : duration(milliseconds));
+
 /** Drops the empty units of a duration from the API: "1h0m0s" is "1h". @param {string} text */
 export const tidyDuration = (text) => text.replace(/(?<=[hm])0s$/, "").replace(/(?<=h)0m$/, "");
 

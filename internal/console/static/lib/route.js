@@ -15,12 +15,18 @@ export const entityHref = (path, query = {}) => href("entity", { path, ...query 
 /** @param {string} path @param {number} sequence */
 export const messageHref = (path, sequence) => href("message", { path, sequence });
 
+/** @param {string} taskhub @param {string} instance */
+export const instanceHref = (taskhub, instance) => href("instance", { taskhub, instance });
+
+/** @param {string} workflow @param {string} run */
+export const runHref = (workflow, run) => href("run", { workflow, run });
+
 export const viewName = (hash = location.hash) => hash.slice(2).split("?")[0];
 
 const params = (hash = location.hash) => new URLSearchParams(hash.replace(/^[^?]*/, ""));
 
 /** @param {string} hash */
-const listOf = (hash) => [viewName(hash), params(hash).get("path"), params(hash).get("tab") ?? "messages"].join(" ");
+const listOf = (hash) => [viewName(hash), ...["path", "taskhub", "workflow"].map((name) => params(hash).get(name)), params(hash).get("tab") ?? "messages"].join(" ");
 
 /** @type {Map<string, string>} */
 const left = new Map();

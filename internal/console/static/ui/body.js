@@ -9,7 +9,7 @@ const deepestIndent = 32;
 const jsonToken = /"[^"\\]*(?:\\.[^"\\]*)*"|[[{]\s*[\]}]|[[\]{},:]|[^\s[\]{},:"]+/g;
 
 /** @param {string} text */
-function isJSON(text) {
+export function isJSON(text) {
   try {
     JSON.parse(text);
     return true;
@@ -19,7 +19,7 @@ function isJSON(text) {
 }
 
 /** Indents the text's own tokens. Parsing it would round big numbers, and drop repeated names. @param {string} text */
-function prettyJSON(text) {
+export function prettyJSON(text) {
   const tokens = text.match(jsonToken) ?? [];
   let depth = 0;
   const line = () => `\n${"  ".repeat(Math.min(depth, deepestIndent))}`;
@@ -60,7 +60,7 @@ export const propertyList = (properties) =>
 export const bodyText = ({ body, value }) => body ?? (value === undefined ? undefined : typed(value)[1]);
 
 /** @param {Uint8Array<ArrayBuffer>} data @param {string} name */
-function download(data, name) {
+export function download(data, name) {
   const url = URL.createObjectURL(new Blob([data], { type: "application/octet-stream" }));
   h("a", { href: url, download: name }).click();
   setTimeout(() => URL.revokeObjectURL(url), 60_000);

@@ -25,7 +25,7 @@ export const backlog = (counts) => counts.active + counts.locked;
 export const deadCount = (counts) => counts.dead + counts.transferDead;
 
 /** @param {string} label @param {Child} value @param {string} detail @param {Child} chart */
-const tile = (label, value, detail, chart) => div("tile", div("label", label), div("figure", div("value", value), chart), div("detail", detail));
+export const tile = (label, value, detail, chart) => div("tile", div("label", label), div("figure", div("value", value), chart), div("detail", detail));
 
 /** The headline figures of one entity or of many. @param {string} key its history's @param {Wire.Figures} figures */
 export function tiles(key, { counts, totals, oldest, receivers, sizeInBytes }) {

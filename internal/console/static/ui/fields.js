@@ -1,6 +1,7 @@
 // Labelled form controls.
-import { h } from "../lib/dom.js";
+import { div, h } from "../lib/dom.js";
 import { preferences } from "../lib/storage.js";
+import { icon } from "./icons.js";
 
 /** @import { Attributes } from "../lib/dom.js" */
 
@@ -24,6 +25,19 @@ export const textarea = (value = "", attributes = {}) => h("textarea", { class: 
 /** @param {Record<string, string>} labels by value @param {string} [chosen] @param {Attributes} attributes */
 export const select = (labels, chosen, attributes = {}) =>
   h("select", attributes, Object.entries(labels).map(([value, label]) => h("option", { value, selected: value === chosen }, label)));
+
+/** Searches after a pause in the typing. @param {AbortSignal} life @param {string} label @param {string | undefined} value @param {(text: string | undefined) => void} find */
+export function searchBox(life, label, value, find) {
+  let typing = 0;
+  const box = input(value, {
+    type: "search", placeholder: label, "aria-label": label,
+    oninput: () => {
+      clearTimeout(typing);
+      typing = setTimeout(() => life.aborted || find(box.value.trim() || undefined), 120);
+    },
+  });
+  return { element: div("search", icon("search"), box, h("kbd", { class: "wide" }, "/")), clear: () => (box.value = "") };
+}
 
 /** Asks who is acting, and remembers it. */
 export function operatorField() {

@@ -19,6 +19,15 @@ const paths = {
   cross: "m4 4 8 8M12 4l-8 8",
   warning: "M8 2 1.5 13.5h13zM8 6.5v3M8 11.5v.1",
   inbox: "M2 9l2-6h8l2 6v4H2zM2 9h3.5l1 1.5h3l1-1.5H14",
+  play: "M5 3v10l8-5z",
+  pause: "M5.5 3.5v9M10.5 3.5v9",
+  stop: "M4 4h8v8H4z",
+  skip: `${ring}M3.6 12.4l8.8-8.8`,
+  dots: "M3.5 8h.1M8 8h.1M12.4 8h.1",
+  left: "M10 3.5 5.5 8l4.5 4.5",
+  right: "M6 3.5 10.5 8 6 12.5",
+  code: "M5.5 4.5 2 8l3.5 3.5M10.5 4.5 14 8l-3.5 3.5",
+  flow: "M5.5 2h5v3.5h-5zM1.5 10.5h5V14h-5zM9.5 10.5h5V14h-5zM8 5.5V8M4 10.5V8h8v2.5",
   keys: "M1.5 4h13v8h-13zM4.5 6.8h.1M8 6.8h.1M11.4 6.8h.1M5 9.5h6",
 };
 

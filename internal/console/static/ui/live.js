@@ -17,12 +17,16 @@ export const failure = (error) => h("div", { role: "alert", "data-key": "failure
 /** @param {string} noun @param {unknown} error @param {Child} way where to go instead */
 export const missing = (noun, error, way) => div("card", emptyState("inbox", `${capital(noun)} not found`, describe(error), way));
 
+/** Explains a 404 as that, and any other error as a failure. @param {string} noun @param {string} label @param {string} href of the way out */
+export const orMissing = (noun, label, href) => (/** @type {unknown} */ error) => (isRefusal(error, 404) ? missing(noun, error, h("a", { href }, label)) : failure(error));
+
 /**
  * @template T
  * @param {AbortSignal} life @param {(signal: AbortSignal) => Promise<T>} read @param {(reading: T) => Child} draw
+ * @param {(error: unknown) => Child} explain
  * @returns {Live}
  */
-export function live(life, read, draw) {
+export function live(life, read, draw, explain = failure) {
   const element = div("live", loading());
   /** @type {T | undefined} */
   let last;
@@ -35,7 +39,7 @@ export function live(life, read, draw) {
     element.ariaBusy = null;
     if (last !== undefined && isRefusal(error, 0)) return; // the page's banner says that this is old
     last = undefined;
-    patch(element, failure(error));
+    patch(element, explain(error));
   });
   function refresh() {
     element.ariaBusy = "true";

@@ -1,6 +1,6 @@
 import { div, h, span } from "../lib/dom.js";
 import { number } from "../lib/format.js";
-import { offset, setParams } from "../lib/route.js";
+import { offset, param, setParams } from "../lib/route.js";
 import { button } from "./widgets.js";
 
 /** @import { Child } from "../lib/dom.js" */
@@ -47,4 +47,17 @@ export function skipPager(shown, total, more, refresh) {
   };
   const range = shown ? `${number(skip + 1)}–${number(skip + shown)}` : "None";
   return pager(total === undefined ? range : `${range} of ${number(total)}`, skip > 0 && to(shown ? skip - pageSize : 0), more && to(skip + pageSize));
+}
+
+/** The cursor before each that this tab has gone on to. @type {Map<string, string | undefined>} */
+const earlier = new Map();
+
+/** Pages by the URL's "cursor". @param {string} text @param {string | undefined} next @param {() => void} refresh */
+export function cursorPager(text, next, refresh) {
+  const here = param("cursor");
+  const to = (/** @type {string | undefined} */ cursor) => {
+    setParams({ cursor });
+    refresh();
+  };
+  return pager(text, !!here && (() => to(earlier.get(here))), !!next && (() => (earlier.set(next, here), to(next))), !here || earlier.has(here) ? "Previous" : "First");
 }

@@ -6,7 +6,7 @@ import { levels, rates, record } from "../lib/history.js";
 import { entityHref, offset, param, setParams, splitPath } from "../lib/route.js";
 import { createEntity } from "../forms/entity.js";
 import { backlog, deadCount, sparkline } from "../ui/charts.js";
-import { input } from "../ui/fields.js";
+import { searchBox } from "../ui/fields.js";
 import { icon } from "../ui/icons.js";
 import { live } from "../ui/live.js";
 import { pageSize, skipPager, table } from "../ui/table.js";
@@ -69,14 +69,7 @@ function nothing(topic, clear) {
 
 /** @param {AbortSignal} life @param {string | undefined} topic @param {(key: string, sum: Wire.Figures) => void} showSum */
 export function entityTable(life, topic, showSum) {
-  let typing = 0;
-  const search = input(param("search"), {
-    type: "search", placeholder: "Search by name", "aria-label": "Search by name",
-    oninput: () => {
-      clearTimeout(typing);
-      typing = setTimeout(() => life.aborted || ask({ search: search.value.trim() || undefined }), 120);
-    },
-  });
+  const search = searchBox(life, "Search by name", param("search"), (text) => ask({ search: text }));
   const kinds = div("");
   const drawKinds = () => patch(kinds, topic
     ? button("New subscription", () => createEntity(topic), { icon: "plus" })
@@ -89,7 +82,7 @@ export function entityTable(life, topic, showSum) {
     list.refresh();
   }
   function clear() {
-    search.value = "";
+    search.clear();
     ask({ search: undefined, kind: undefined });
   }
 
@@ -107,5 +100,5 @@ export function entityTable(life, topic, showSum) {
   ]));
 
   drawKinds();
-  return div("card", div("toolbar", div("search", icon("search"), search, h("kbd", { class: "wide" }, "/")), kinds), list.element);
+  return div("card", div("toolbar", search.element, kinds), list.element);
 }

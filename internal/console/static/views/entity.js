@@ -9,6 +9,7 @@ import { sendMessage } from "../forms/message.js";
 import { tiles } from "../ui/charts.js";
 import { failure, loading, missing } from "../ui/live.js";
 import { badge, button, callout, crumbs, entityBadges } from "../ui/widgets.js";
+import { runsOfEntity } from "../workflows/sources.js";
 import { deadLettersTab } from "./deadletters.js";
 import { entityTable } from "./entities.js";
 import { messagesTab } from "./messages.js";
@@ -83,8 +84,9 @@ export function entityView(life) {
     if (same) return;
     opened?.abort(); // it was deleted, and another has its name
     opened = new AbortController();
-    const content = tab.open(AbortSignal.any([life, opened.signal]), () => latest);
-    page.replaceChildren(head, bar, ...(tab === tabs[0] ? [sums] : []), content);
+    const tabLife = AbortSignal.any([life, opened.signal]);
+    const figures = tab !== tabs[0] ? [] : entity.kind === "topic" ? [sums] : [sums, runsOfEntity(tabLife, entity.path)];
+    page.replaceChildren(head, bar, ...figures, tab.open(tabLife, () => latest));
   }
 
   if (recent?.path === path) show(recent);

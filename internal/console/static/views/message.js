@@ -8,7 +8,7 @@ import { addressing } from "../forms/message.js";
 import { discard, replay } from "../forms/triage.js";
 import { bodyCard, propertyList } from "../ui/body.js";
 import { failure, loading, missing } from "../ui/live.js";
-import { badge, button, callout, card, crumbs, facts, when } from "../ui/widgets.js";
+import { badge, button, callout, card, crumbs, emptyState, facts, when } from "../ui/widgets.js";
 
 /** @typedef {{owner: string, dead: boolean, replayable: boolean, list: string}} Place */
 
@@ -83,6 +83,17 @@ function heading(message, { owner, dead, replayable, list }, gone) {
   ];
 }
 
+/**
+ * The message that started a run has usually been settled since.
+ * @param {AbortSignal} life @param {HTMLElement} head @param {string} path @param {number} sequence
+ */
+function followFromRun(life, head, path, sequence) {
+  get("/message", { path: path + deadSuffix, sequence }, life).then(() => location.replace(messageHref(path + deadSuffix, sequence)), (error) =>
+    patch(head, !isRefusal(error, 404) ? failure(error) : div("card", emptyState("check", `Message #${sequence} has left`,
+      "It is neither waiting nor among the dead letters. The run keeps what it was given, as its input or its trigger's outputs.",
+      button("Back to the run", () => history.back())))));
+}
+
 /** @param {AbortSignal} life */
 export function messageView(life) {
   const [path, sequence] = [param("path") ?? "", offset("sequence")];
@@ -101,7 +112,8 @@ export function messageView(life) {
     patch(story, timelineCard(message.timeline ?? []));
   }, (error) => {
     const gone = isRefusal(error, 404);
-    if (!last) patch(head, gone ? missing("message", error, h("a", { href: place.list }, "Back to the list")) : failure(error));
+    if (!last && gone && param("of") === "run") followFromRun(life, head, path, sequence);
+    else if (!last) patch(head, gone ? missing("message", error, h("a", { href: place.list }, "Back to the list")) : failure(error));
     else if (gone) patch(head, heading(last, place, true));
     else if (!isRefusal(error, 0)) patch(head, failure(error));
   });

@@ -4,6 +4,7 @@ import (
 	"context"
 
 	"github.com/peeklock/peeklock/internal/eventgrid"
+	"github.com/peeklock/peeklock/internal/eventgrid/gridhttp"
 	"github.com/peeklock/peeklock/internal/outbound"
 )
 
@@ -16,6 +17,7 @@ func (s *Server) startEventGrid(_ context.Context, w *wiring) error {
 		return err
 	}
 	s.onStop(grid.Close)
+	w.fronts = append(w.fronts, front{gridhttp.Matches, gridhttp.New(gridhttp.Options{Service: grid, Keys: w.keys, Logger: s.config.Logger})})
 	w.api.EventGrid = grid
 	return nil
 }

@@ -10,6 +10,7 @@ import (
 	"log/slog"
 	"maps"
 	"net/http"
+	"net/url"
 	"slices"
 	"strings"
 
@@ -75,6 +76,7 @@ type api struct {
 	Options
 	plumbing actors.Plumbing
 	paths    map[string]methods
+	patterns []string // those of the paths that have a {name}
 
 	backups  chan struct{}
 	readings readings
@@ -109,6 +111,9 @@ func New(options Options) http.Handler {
 		path := prefix + route.path
 		if a.paths[path] == nil {
 			a.paths[path] = methods{}
+			if strings.Contains(path, "{") {
+				a.patterns = append(a.patterns, path)
+			}
 		}
 		a.paths[path][route.method] = a.handlerOf(route)
 	}
@@ -134,7 +139,7 @@ func (a *api) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	if method == http.MethodHead {
 		method = http.MethodGet
 	}
-	known := a.paths[path]
+	known := a.find(r)
 	if known == nil && a.Console != nil && strings.HasPrefix(path, "/-/") && !strings.HasPrefix(path+"/", prefix+"/") {
 		known = methods{http.MethodGet: a.Console.ServeHTTP}
 	}
@@ -148,6 +153,25 @@ func (a *api) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	default:
 		notFound(w)
 	}
+}
+
+// find returns the handlers of a request's path, and gives the request its path values.
+func (a *api) find(r *http.Request) methods {
+	// Split before decoding, so that a name with a slash cannot turn into another route.
+	given := strings.Split(r.URL.EscapedPath(), "/")
+	fits := func(wanted, part string) bool { return wanted == part || part != "" && strings.HasPrefix(wanted, "{") }
+	for _, pattern := range a.patterns {
+		if wanted := strings.Split(pattern, "/"); slices.EqualFunc(wanted, given, fits) {
+			for i, part := range wanted {
+				if name, ok := strings.CutPrefix(part, "{"); ok {
+					value, _ := url.PathUnescape(given[i]) // it has just been escaped
+					r.SetPathValue(strings.TrimSuffix(name, "}"), value)
+				}
+			}
+			return a.paths[pattern]
+		}
+	}
+	return a.paths[r.URL.Path]
 }
 
 func notFound(w http.ResponseWriter) {

@@ -169,6 +169,9 @@ func (a *author) schema(t reflect.Type, isRequest bool) object {
 	case reflect.Slice:
 		return object{"type": "array", "items": a.schema(t.Elem(), isRequest)}
 	case reflect.Map:
+		if t.Name() == "" {
+			return object{"type": "object", "additionalProperties": a.schema(t.Elem(), isRequest)}
+		}
 		a.schemas[t.Name()] = object{"type": "object", "description": a.comments[t.Name()], "additionalProperties": a.schema(t.Elem(), isRequest)}
 	case reflect.Struct:
 		if a.schemas[t.Name()] == nil || isRequest {
@@ -192,6 +195,14 @@ func (a *author) structure(t reflect.Type, isRequest bool) object {
 				continue
 			}
 			s := a.schema(field.Type, isRequest)
+			if strings.HasPrefix(t.Name(), "Grid") { // its raw JSON is Azure's, not an AMQP value
+				switch field.Type {
+				case reflect.TypeFor[json.RawMessage]():
+					s = object{"type": "object"}
+				case reflect.TypeFor[[]json.RawMessage]():
+					s["items"] = object{"type": "object"}
+				}
+			}
 			if comment := a.comments[t.Name()+"."+field.Name]; comment != "" {
 				s["description"] = comment
 			}
@@ -244,6 +255,12 @@ func (a *author) operation(r route) object {
 		op["security"] = []object{}
 	}
 	var list []object
+	for part := range strings.SplitSeq(r.path, "/") {
+		if name := strings.Trim(part, "{}"); name != part {
+			list = append(list, object{"name": name, "in": "path", "required": true, "description": parameters[part][1], "schema": object{"type": "string"}})
+			op["parameters"] = list
+		}
+	}
 	for _, name := range r.parameters {
 		p := cmp.Or(parameters[key+" "+name], parameters[name])
 		kind, required := strings.CutPrefix(p[0], "!")

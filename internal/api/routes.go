@@ -121,7 +121,7 @@ func (c *call) bodyLimit(body any) int64 {
 			return batch + 2*int64(q.Config().MaxMessageSizeInKilobytes)<<10
 		}
 		return batch
-	case wire.HubSending:
+	case wire.HubSending, wire.GridPublishing:
 		return batch
 	}
 	return wire.MaxBody

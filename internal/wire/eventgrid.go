@@ -14,6 +14,34 @@ type GridTopicSettings struct {
 	SecondKey   string `json:"secondKey,omitempty"`   // The same.
 }
 
+// GridTopicList is all Event Grid topics, in name order.
+type GridTopicList struct {
+	Now    time.Time   `json:"now"`
+	Topics []GridTopic `json:"topics"`
+}
+
+// GridKeys is what a publisher needs. Either key will do.
+type GridKeys struct {
+	Endpoint  string `json:"endpoint"` // As Azure's SDKs take it, on the host that was called. That of a namespace topic has no path.
+	Key       string `json:"key"`
+	SecondKey string `json:"secondKey"`
+}
+
+// GridPublishing is a batch of events.
+type GridPublishing struct {
+	Events []json.RawMessage `json:"events"` // In the topic's input schema.
+}
+
+// GridCount says how many events were published, replayed or discarded.
+type GridCount struct {
+	Events int `json:"events"`
+}
+
+// GridSubscriptionSettings is all that can be set on an event subscription.
+type GridSubscriptionSettings struct {
+	Properties json.RawMessage `json:"properties,omitempty"` // Azure's JSON. A namespace topic's subscription needs none.
+}
+
 // GridTopic is an Event Grid topic with its subscriptions. It holds no secret.
 type GridTopic struct {
 	Name          string             `json:"name"`

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"fmt"
 	"maps"
 	"math"
 	"reflect"
@@ -83,6 +84,8 @@ func (h *Hub) DeleteBinding(ctx context.Context, name string) error {
 func (h *Hub) source(path string) (*actors.Queue, error) {
 	q, err := triage.Find(h.service.manager, path)
 	switch {
+	case errors.Is(err, broker.ErrEntityNotFound):
+		return nil, fmt.Errorf("source: %w: create it, or name another queue or subscription", err)
 	case err != nil:
 		return nil, err
 	case q.HoldsDeadLetters() || q.Entity.Kind != manage.Queue && q.Entity.Kind != manage.Subscription:

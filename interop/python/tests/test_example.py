@@ -8,6 +8,8 @@ from pathlib import Path
 from types import SimpleNamespace
 
 import pytest
+from durabletask.client import TaskHubGrpcClient
+from durabletask.worker import TaskHubGrpcWorker
 
 ROOT = Path(__file__).parents[3]
 EXAMPLE = ROOT / "examples" / "documents"
@@ -43,6 +45,28 @@ def test_its_audit_fails_if_a_recorded_call_is_repeated(monkeypatch):
     for after in before, {**before, "memo/1": 6}:  # the result was kept, or was lost
         with pytest.raises(SystemExit, match="memo/1 was not called again"):
             audit(model, before, after)
+
+
+def test_an_early_rejection_counts_and_a_later_approval_does_not(monkeypatch, host):
+    monkeypatch.syspath_prepend(EXAMPLE)
+    from worker import review
+
+    def summarize(_, page):
+        return {"summary": page["text"]}
+
+    hub = {"host_address": host.address, "metadata": [("taskhub", "example")]}
+    with TaskHubGrpcClient(**hub) as client, TaskHubGrpcWorker(**hub) as worker:
+        message = {"operationId": "memo", "contractVersion": "2", "body": {"pages": ["Hello"]}}
+        run = client.schedule_new_orchestration(review, input=message)
+        first, _ = (
+            host.api("POST", f"/taskhub/decide?taskhub=example&instance={run}", {"decision": decision})
+            for decision in ("rejected", "approved")
+        )
+        worker.add_orchestrator(review)
+        worker.add_activity(summarize)
+        worker.start()
+        assert client.wait_for_orchestration_completion(run).get_output() == {"approval": first, "summaries": []}
+    host.api("DELETE", "/taskhub?taskhub=example")
 
 
 def test_it_pins_the_versions_that_are_tested():

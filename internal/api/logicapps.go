@@ -19,6 +19,12 @@ var logicAppsRoutes = []route{
 	with("POST /workflow/run/decide", "workflow run", http.StatusOK, (*call).decideWorkflowRun),
 	plain("POST /workflow/run/resubmit", "workflow run", http.StatusCreated, (*call).resubmitWorkflowRun),
 	plain("POST /workflow/run/cancel", "workflow run", http.StatusNoContent, (*call).cancelWorkflowRun),
+	plain("GET /workflow/returned", "workflow from", http.StatusOK, func(c *call) (wire.Page, error) {
+		return c.LogicApps.Returned(c.ctx, c.query.Get("workflow"), c.query.Get("from"))
+	}),
+	with("POST /workflow/returned/discard", "workflow", http.StatusOK, func(c *call, which wire.Triage) (wire.Triaged, error) {
+		return c.LogicApps.DiscardReturned(c.ctx, c.query.Get("workflow"), which, c.grant.Caller(c.r.RemoteAddr))
+	}),
 }
 
 func (c *call) workflow() (wire.Workflow, error) {

@@ -14,6 +14,9 @@ func init() {
 		"POST /workflow/run/decide":   {"decideWorkflowRun", "Approve or reject an HttpWebhook that waits. A rejection fails the action."},
 		"POST /workflow/run/resubmit": {"resubmitWorkflowRun", "Start a run of the present definition with an earlier run's trigger outputs."},
 		"POST /workflow/run/cancel":   {"cancelWorkflowRun", "Cancel a run. It answers once the run has ended."},
+
+		"GET /workflow/returned":          {"listReturnedMessages", "List the messages that a Logic App sent, and that their entity then refused. Each has the reason."},
+		"POST /workflow/returned/discard": {"discardReturnedMessages", "Delete returned messages."},
 	})
 	bodyLimit := [2]string{"integer", "Cut each step's inputs and outputs to this many bytes: 16,384 unless given."}
 	maps.Copy(parameters, map[string][2]string{

@@ -200,3 +200,51 @@ func TestSecretsStayOutOfTheHistory(t *testing.T) {
 	}
 	same(t, "what was sent after the restart", e.bodies("/use")[0], "SECRET-DATA")
 }
+
+func TestHeadersNameTheRunUnlessSuppressed(t *testing.T) {
+	e := serve(t, func(w http.ResponseWriter, r *http.Request, _ int) {
+		fmt.Fprintf(w, "%q", r.Header.Get("x-ms-workflow-name"))
+	})
+	for _, c := range [][4]string{
+		{"None", "None", "None", "w/w"},
+		{"None", "SuppressWorkflowHeaders", "None", "/w"},
+		{"SuppressWorkflowHeadersOnResponse", "None", "None", "w/"},
+		{"None", "None", "SuppressWorkflowHeadersOnResponse", "w/"},
+	} {
+		r := start(t, fmt.Sprintf(`{"triggers": {"in": {"type": "Request", "operationOptions": %q}}, "actions": {"A": {%s, "operationOptions": %q},
+			"R": {"type": "Response", "inputs": {"body": "@body('A')"}, "operationOptions": %q, %s}}}`, c[0], e.post("/", ""), c[1], c[2], after("A")))
+		w := r.call("POST", r.workflow().Trigger.CallbackURL, "{}")
+		same(t, fmt.Sprint(c), w.Body.String()+"/"+w.Header().Get("x-ms-workflow-name"), c[3])
+	}
+}
+
+func TestWaitsAndLoopsFollowTheClock(t *testing.T) {
+	r := start(t, flowOf(`"Text": {"type": "Wait", "inputs": {"interval": {"count": "10", "unit": "minute"}}},
+		"Point": {"type": "Wait", "inputs": {"interval": {"count": 10.0, "unit": "Second"}}},
+		"At": {"type": "Wait", "inputs": {"until": {"timestamp": "@addHours(utcNow(), 3)"}}},
+		"U": {"type": "Until", "expression": "@equals(1, 2)", "limit": {"timeout": "PT2H"}, "actions": {"W": {`+hour+`}}},
+		"S": {"type": "Switch", "expression": "x", "cases": {"y": {"case": "y", "actions": {"Y": {`+fine+`}}}}, "default": {"actions": {"D": {`+fine+`}}}},
+		"T": {"type": "Terminate", "inputs": {"runStatus": "Failed", "runError": {"code": "Late", "message": "@{add(1, 2)} hours"}},`+after("At")+`}`))
+	id := r.fire("")
+	r.advance(4 * time.Hour)
+	run := r.run(id).want("Failed U=Succeeded Y=Skipped D=Succeeded")
+	for name, want := range map[string]time.Duration{"Text": 10 * time.Minute, "Point": 10 * time.Second, "At": 3 * time.Hour, "U": 2 * time.Hour} {
+		same(t, name, run.step(name).Ended.Sub(run.Started), want)
+	}
+	same(t, "the error", *run.Error, wire.WorkflowError{Code: "Late", Message: "3 hours"})
+}
+
+func TestRetryPoliciesOfNoneAndExponential(t *testing.T) {
+	e := serve(t, func(w http.ResponseWriter, _ *http.Request, _ int) { w.WriteHeader(http.StatusRequestTimeout) })
+	r := start(t, flowOf(`"None": {`+e.post("/none", `, "retryPolicy": {"type": "none"}`)+`},
+		"Exp": {`+e.post("/exp", `, "retryPolicy": {"type": "exponential", "count": 5, "interval": "PT10S", "minimumInterval": "PT10S", "maximumInterval": "PT40S"}`)+`}`))
+	id := r.fire("")
+	r.advance(time.Hour)
+	same(t, "calls", fmt.Sprint(len(e.bodies("/none")), len(e.bodies("/exp"))), "1 6")
+	retries := r.run(id).want("Failed").step("Exp").Retries
+	for i, bounds := range [][2]float64{{10, 10}, {10, 20}, {20, 40}, {40, 40}} {
+		if pause := retries[i+1].Started.Sub(retries[i].Ended).Seconds(); pause < bounds[0] || pause > bounds[1]+.01 {
+			t.Errorf("retry %d came after %v s, want %v", i+1, pause, bounds)
+		}
+	}
+}

@@ -124,11 +124,21 @@ func (e *Endpoint) Invoke(ctx context.Context, outputs *expr.Object, trackingID 
 	if err := f.open(ctx, starts, true); err != nil {
 		return header, nil, err
 	}
-	if stamp(header, f.name, first.ID, cmp.Or(first.TrackingID, first.ID)); !first.Awaited {
+	if !e.isAnonymous() {
+		stamp(header, f.name, first.ID, cmp.Or(first.TrackingID, first.ID))
+	}
+	if !first.Awaited {
 		return header, &turn.Reply{Status: http.StatusAccepted}, nil
 	}
 	reply, err := f.awaitReply(ctx, first.ID)
 	return header, reply, err
+}
+
+// isAnonymous reports whether the trigger or any Response asks that no header name the run.
+func (e *Endpoint) isAnonymous() bool {
+	return e.Options.SuppressWorkflowHeaders || slices.ContainsFunc(e.flow.current.All, func(a *definition.Action) bool {
+		return a.Type == definition.Response && a.Options.SuppressWorkflowHeaders
+	})
 }
 
 func (f *flow) splitByHand(outputs expr.Value, secret bool) ([]turn.Start, error) {

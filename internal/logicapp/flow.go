@@ -80,12 +80,6 @@ func (f *flow) isEmpty(ctx context.Context) bool {
 	return errors.Join(err, turnsErr, workErr) == nil && !hasRuns && turns.Active+work.Active+f.returned(ctx) == 0
 }
 
-// returned counts the messages that actions have sent, and that their entities have refused since.
-func (f *flow) returned(ctx context.Context) int {
-	stats, _ := f.depot.Returned().Stats(ctx) // a depot that cannot answer shows in /health
-	return stats.Active
-}
-
 func hasAny(r *depot.Records, prefix string) bool {
 	for range r.Scan(prefix, "") {
 		return true

@@ -25,6 +25,7 @@ import (
 	"github.com/peeklock/peeklock/internal/logicapp/front"
 	"github.com/peeklock/peeklock/internal/logicapp/plug"
 	"github.com/peeklock/peeklock/internal/logicapp/turn"
+	"github.com/peeklock/peeklock/internal/outbound"
 	"github.com/peeklock/peeklock/internal/storage"
 	"github.com/peeklock/peeklock/internal/wire"
 )
@@ -49,6 +50,7 @@ type rig struct {
 	namespace *actors.Namespace
 	clock     *clockx.Mock
 	triggers  chan plug.Trigger
+	network   outbound.Options
 }
 
 type unclosed struct{ storage.Store }
@@ -64,7 +66,7 @@ func openRig(t *testing.T, store storage.Store) *rig {
 
 // start takes a workflow.json, or "" for a file that has gone.
 func (r *rig) start(source string) *rig {
-	options := logicapp.Options{Namespace: r.namespace, Connectors: r, BaseURL: "http://localhost", Logger: slog.New(slog.NewTextHandler(r.Output(), nil))}
+	options := logicapp.Options{Namespace: r.namespace, Connectors: r, Outbound: r.network, BaseURL: "http://localhost", Logger: slog.New(slog.NewTextHandler(r.Output(), nil))}
 	if source != "" {
 		options.Workflows = append(options.Workflows, must(definition.Parse("w", []byte(source))))
 	}

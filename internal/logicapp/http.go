@@ -25,7 +25,7 @@ const RequestTime = 120 * time.Second
 
 const maxRetryAfter = 24 * time.Hour
 
-// request makes one HTTP call. Run is nil for one that outlives its run.
+// request makes one HTTP call. Its headers name the run, unless that is nil.
 func (f *flow) request(ctx context.Context, call *turn.Call, run *turn.Run) turn.Outcome {
 	request, err := f.newRequest(ctx, call)
 	if err != nil {

@@ -1,18 +1,25 @@
 package logicapp_test
 
 import (
+	"context"
 	"encoding/json"
 	"errors"
+	"fmt"
+	"io"
+	"net"
 	"net/http"
+	"net/netip"
 	"os"
 	"path/filepath"
 	"runtime"
 	"strings"
 	"testing"
 	"testing/fstest"
+	"testing/synctest"
 	"time"
 
 	"github.com/peeklock/peeklock/broker"
+	"github.com/peeklock/peeklock/clockx"
 	"github.com/peeklock/peeklock/internal/depot"
 	"github.com/peeklock/peeklock/internal/logicapp"
 	"github.com/peeklock/peeklock/internal/logicapp/definition"
@@ -98,4 +105,27 @@ func TestSecretAppSettingsAreHiddenAndASlowWorkflowHoldsUpNoOther(t *testing.T) 
 		t.Errorf("too much or too little is shown: %s", shown)
 	}
 	same(t, "what was sent", e.bodies("/")[0], `["SECRET-1","a?sig=SECRET-2","visible"]`)
+}
+
+func TestACallAndAResponseAreAwaitedFor120Seconds(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		r := openRig(t, storage.NewMemory())
+		r.network.Dial = func(context.Context, netip.AddrPort) (net.Conn, error) {
+			near, far := net.Pipe()
+			go func() { _, _ = io.Copy(io.Discard, far) }() // and never answers
+			return near, nil
+		}
+		r.start(flowOf(`"A": {"type": "Http", "inputs": {"method": "GET", "uri": "http://127.0.0.1:1", "retryPolicy": {"type": "fixed", "count": 1, "interval": "PT1M"}}},
+			"R": {"type": "Response", "inputs": {},` + after("A", "Failed") + `}`))
+		began := clockx.Real().Now()
+		waited := func() time.Duration { return clockx.Real().Now().Sub(began) }
+		w := r.call("POST", r.workflow().Trigger.CallbackURL, "{}")
+		same(t, "the answer", fmt.Sprint(w.Code, waited()), "504 2m0s")
+		id := w.Header().Get("x-ms-workflow-run-id")
+		same(t, "the first attempt", r.rest(id).want("Waiting").step("A").Retries[0].Error.Code, "RequestTimedOut")
+		r.clock.Advance(time.Minute)
+		check(clockx.SleepUntil(t.Context(), clockx.Real(), began.Add(239*time.Second)))
+		r.run(id).want("Running")
+		same(t, "the second", fmt.Sprint(r.rest(id).step("A").Code, " ", waited()), "RequestTimedOut 4m0s")
+	})
 }

@@ -91,6 +91,8 @@ func (f *flow) attempt(ctx context.Context, m *broker.ReceivedMessage, work turn
 		started := f.now()
 		if step := &w.Action(work.Place.Action).Step; step.Call != nil {
 			flight.outcome, flight.sends = f.operate(flight.ctx, plug.Call{Workflow: w, Step: step, Run: run.ID, Inputs: call.Inputs.Value, Source: (*plug.Source)(run.Source)})
+		} else if step.Options.SuppressWorkflowHeaders {
+			flight.outcome = f.request(flight.ctx, &call, nil)
 		} else {
 			flight.outcome = f.request(flight.ctx, &call, &run)
 		}

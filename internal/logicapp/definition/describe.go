@@ -45,7 +45,7 @@ func (s *Step) describe(more ...any) *expr.Object {
 	o := sparse(slices.Concat(pairs, []any{
 		"secureInputs", s.SecureInputs, "secureOutputs", s.SecureOutputs, "disableAsyncPattern", s.Options.DisableAsyncPattern,
 		"failWhenLimitsReached", s.Options.FailWhenLimitsReached, "enableSchemaValidation", s.Options.EnableSchemaValidation,
-		"includeAuthorizationHeadersInOutputs", s.Options.IncludeAuthorizationHeadersInOutputs,
+		"includeAuthorizationHeadersInOutputs", s.Options.IncludeAuthorizationHeadersInOutputs, "suppressWorkflowHeaders", s.Options.SuppressWorkflowHeaders,
 	})...)
 	for key, v := range s.written.All() {
 		if s.SecureInputs && key == "inputs" {

@@ -65,6 +65,8 @@ func (c *compiler) options(s *Step, v value, more ...string) (single bool) {
 				single = true
 			case "DisableAsyncPattern":
 				s.Options.DisableAsyncPattern = true
+			case "SuppressWorkflowHeaders", "SuppressWorkflowHeadersOnResponse":
+				s.Options.SuppressWorkflowHeaders = true
 			case "FailWhenLimitsReached":
 				s.Options.FailWhenLimitsReached = true
 			case "EnableSchemaValidation":

@@ -133,6 +133,7 @@ type Options struct {
 	FailWhenLimitsReached                bool // Until
 	EnableSchemaValidation               bool // Request: refuse a body that does not fit Schema
 	IncludeAuthorizationHeadersInOutputs bool // Request
+	SuppressWorkflowHeaders              bool // send no x-ms- headers with a call, or with a response
 }
 
 // Trigger is what starts runs.

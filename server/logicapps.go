@@ -18,7 +18,7 @@ func (s *Server) startLogicApps(ctx context.Context, w *wiring) error {
 	if err != nil {
 		return err
 	}
-	connectors := connector.New(s.namespace)
+	connectors := connector.New(s.namespace, w.api.EventGrid)
 	service, err := logicapp.Start(ctx, logicapp.Options{
 		Namespace: s.namespace, Workflows: workflows, Connectors: connectors,
 		Outbound: outbound.Options{Dev: s.config.Dev}, BaseURL: w.baseURL, Logger: s.config.Logger,

@@ -248,3 +248,9 @@ func TestRetryPoliciesOfNoneAndExponential(t *testing.T) {
 		}
 	}
 }
+
+func TestAFailedRunNamesItsCause(t *testing.T) {
+	r := start(t, flowOf(`"S": {"type": "Scope", "actions": {"A": {`+sendTo("nowhere", "")+`}}}, "B": {`+fine+`,`+after("S")+`}`))
+	run := r.rest(r.fire(""))
+	same(t, "the error", run.Error.Message, "the action 'A' ended as Failed: "+run.step("A").Error.Message)
+}

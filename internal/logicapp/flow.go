@@ -25,6 +25,7 @@ const (
 	depotPrefix    = "logicapp/"
 	turnsLane      = "turns"
 	workLane       = "work"
+	inboxLane      = "inbox"   // only where there is or was an Event Grid trigger
 	triggerSession = "trigger" // beside the runs' sessions
 	secretName     = "logicapps"
 )
@@ -75,9 +76,13 @@ func (f *flow) isEmpty(ctx context.Context) bool {
 		hasRuns = hasAny(r, turn.RunsPrefix)
 		return nil
 	})
-	turns, turnsErr := f.turns.Stats(ctx)
-	work, workErr := f.work.Stats(ctx)
-	return errors.Join(err, turnsErr, workErr) == nil && !hasRuns && turns.Active+work.Active+f.returned(ctx) == 0
+	sent, sentErr := f.depot.Returned().Stats(ctx)
+	messages := sent.Transfers + sent.TransferDeadLetters.Total()
+	for _, lane := range f.depot.Lanes() {
+		stats, laneErr := lane.Stats(ctx)
+		messages, err = messages+stats.Active, errors.Join(err, laneErr)
+	}
+	return errors.Join(err, sentErr) == nil && !hasRuns && messages == 0
 }
 
 func hasAny(r *depot.Records, prefix string) bool {

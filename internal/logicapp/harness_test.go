@@ -99,6 +99,8 @@ func (r *rig) Listen(ctx context.Context, trigger plug.Trigger) error {
 	return nil
 }
 
+func (*rig) Subscribe(context.Context, []plug.Trigger) error { return nil }
+
 func (*rig) Ended(string) {}
 
 const manual = `"triggers": {"manual": {"type": "Request", "kind": "Http"}}`

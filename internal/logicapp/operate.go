@@ -59,17 +59,20 @@ func loadRun(r *depot.Records, id string) (*turn.Run, error) {
 }
 
 // Resubmit starts a run of today's definition with the trigger outputs of an earlier one.
+// If the trigger had failed on them, its conditions and splitOn apply.
 func (s *Service) Resubmit(ctx context.Context, workflow, id string) (wire.WorkflowStarted, error) {
 	f, err := s.startable(workflow)
 	if err != nil {
 		return wire.WorkflowStarted{}, err
 	}
 	start := turn.Start{ID: s.newID(f.now()), Resubmits: id}
+	unsplit := false
 	if err := f.depot.View(func(r *depot.Records) error {
 		run, err := loadRun(r, id)
 		if err != nil {
 			return err
 		}
+		unsplit = !run.Begun && run.Error != nil && run.Error.Code == triggerFailed
 		start.Source, start.TrackingID = run.Source, run.TrackingID
 		if start.Secret = r.Load(turn.SecretKey(id, turn.Place{}, turn.Out), &start.Outputs); !start.Secret {
 			r.Load(turn.ShownKey(id, turn.Place{}, turn.Out), &start.Outputs)
@@ -78,7 +81,17 @@ func (s *Service) Resubmit(ctx context.Context, workflow, id string) (wire.Workf
 	}); err != nil {
 		return wire.WorkflowStarted{}, err
 	}
-	return f.openByHand(ctx, start)
+	if !unsplit {
+		return f.openByHand(ctx, start)
+	}
+	starts, err := f.splitByHand(start.Outputs.Value, start.Secret)
+	if err != nil {
+		return wire.WorkflowStarted{}, err
+	}
+	for i := range starts {
+		starts[i].Resubmits = id
+	}
+	return f.openByHand(ctx, starts...)
 }
 
 // Cancel returns once the run has ended.

@@ -15,7 +15,7 @@ import (
 // returned counts them.
 func (f *flow) returned(ctx context.Context) int {
 	stats, _ := f.depot.Returned().Stats(ctx) // a depot that cannot answer shows in /health
-	return stats.Active
+	return stats.TransferDeadLetters.Total()
 }
 
 func (s *Service) returnedQueue(workflow string) (triage.Queue, error) {

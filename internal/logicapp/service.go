@@ -54,7 +54,9 @@ type Service struct {
 func Start(ctx context.Context, options Options) (*Service, error) {
 	options.Logger = cmp.Or(options.Logger, slog.Default())
 	s := &Service{options: options}
-	if err := s.openFlows(ctx); err != nil || len(s.flows) == 0 {
+	if err := s.openFlows(ctx); err != nil {
+		return nil, err
+	} else if err := s.subscribe(ctx); err != nil || len(s.flows) == 0 {
 		return nil, err
 	}
 	var err error

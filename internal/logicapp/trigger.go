@@ -75,9 +75,11 @@ func (f *flow) open(ctx context.Context, starts []turn.Start, mayRefuse bool) er
 	})
 }
 
+// runsAtOnce is how many runs one commit opens, unless a single firing has more.
+const runsAtOnce = 1000
+
 // takeFirings opens the runs that came by transactions, and those of a Recurrence.
 func (f *flow) takeFirings(ctx context.Context, slot int, session *actors.Session, messages []*broker.ReceivedMessage) error {
-	const enough = 1000
 	firings, err := decodeAll[turn.Firing](messages)
 	if err != nil {
 		return err
@@ -85,7 +87,7 @@ func (f *flow) takeFirings(ctx context.Context, slot int, session *actors.Sessio
 	return f.commit(ctx, slot, func(tx *depot.Tx, book *turn.Book) error {
 		opened, ticked := 0, false
 		for i, firing := range firings {
-			if opened += len(firing.Starts); i > 0 && opened > enough {
+			if opened += len(firing.Starts); i > 0 && opened > runsAtOnce {
 				break // the rest come back as the session closes
 			}
 			tx.Complete(session, messages[i])
@@ -174,8 +176,7 @@ func (f *flow) setProblem(problem error) bool {
 
 // listen runs a connector's trigger.
 func (f *flow) listen(ctx context.Context) {
-	inputs, discreet, why := f.newBook(noRecords, 0).TriggerInputs(f.current)
-	t := &listener{f, inputs, discreet}
+	t, why := f.newListener()
 	if why != nil {
 		t.Report(why)
 		return
@@ -196,6 +197,11 @@ type listener struct {
 	*flow
 	inputs   expr.Value
 	discreet func(error) error
+}
+
+func (f *flow) newListener() (*listener, *turn.Error) {
+	inputs, discreet, why := f.newBook(noRecords, 0).TriggerInputs(f.current)
+	return &listener{f, inputs, discreet}, why
 }
 
 func (t *listener) Workflow() *definition.Workflow { return t.current }

@@ -13,26 +13,30 @@ import (
 	"github.com/peeklock/peeklock/actors"
 	"github.com/peeklock/peeklock/broker"
 	"github.com/peeklock/peeklock/clockx"
+	"github.com/peeklock/peeklock/internal/eventgrid"
 	"github.com/peeklock/peeklock/internal/logicapp/definition"
 	"github.com/peeklock/peeklock/internal/logicapp/expr"
 	"github.com/peeklock/peeklock/internal/logicapp/plug"
 )
 
-// Connectors is [plug.Connectors]. It runs no goroutine of its own.
+// Connectors is [plug.Connectors]. No goroutine of its own outlasts a call.
 type Connectors struct {
 	namespace *actors.Namespace
 	held      *holdings
+
+	grid       *eventgrid.Service
+	subscribed subscriptions
 }
 
 // New returns the connectors of a namespace.
-func New(namespace *actors.Namespace) *Connectors {
-	return &Connectors{namespace: namespace, held: newHoldings()}
+func New(namespace *actors.Namespace, grid *eventgrid.Service) *Connectors {
+	return &Connectors{namespace: namespace, held: newHoldings(), grid: grid}
 }
 
 // Operate makes one attempt at an action.
 func (c *Connectors) Operate(ctx context.Context, call plug.Call) (plug.Result, error) {
 	if call.Step.Call.Connector == definition.EventGrid {
-		return plug.Result{}, badRequest("this server has no Event Grid")
+		return succeeded(nil), explain(c.publish(ctx, call))
 	}
 	result, err := c.serviceBus(ctx, call)
 	return result, explain(err)
@@ -41,7 +45,7 @@ func (c *Connectors) Operate(ctx context.Context, call plug.Call) (plug.Result, 
 // Listen runs a trigger until ctx ends.
 func (c *Connectors) Listen(ctx context.Context, trigger plug.Trigger) error {
 	if trigger.Workflow().Trigger.Call.Connector == definition.EventGrid {
-		return badRequest("this server has no Event Grid")
+		return c.listenToEventGrid(ctx, trigger)
 	}
 	return c.listenToServiceBus(ctx, trigger)
 }

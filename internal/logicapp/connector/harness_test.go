@@ -14,6 +14,7 @@ import (
 	"github.com/peeklock/peeklock/actors"
 	"github.com/peeklock/peeklock/broker"
 	"github.com/peeklock/peeklock/clockx"
+	"github.com/peeklock/peeklock/internal/eventgrid"
 	"github.com/peeklock/peeklock/internal/logicapp"
 	"github.com/peeklock/peeklock/internal/logicapp/definition"
 	"github.com/peeklock/peeklock/internal/logicapp/expr"
@@ -62,7 +63,7 @@ func inEachForm(t *testing.T, test func(*rig)) {
 
 func (r *rig) open(s storage.Store) {
 	r.namespace = must(actors.Open(r.Context(), actors.Options{Store: storage.NewHandle(s), Logger: quiet}))
-	r.connectors = New(r.namespace)
+	r.connectors = New(r.namespace, must(eventgrid.Open(eventgrid.Options{Namespace: r.namespace, Logger: quiet})))
 }
 
 func (r *rig) close() {
@@ -70,6 +71,7 @@ func (r *rig) close() {
 		r.engine.Stop()
 	}
 	r.engine = nil
+	r.connectors.grid.Close()
 	must(0, r.namespace.Close(context.Background()))
 }
 

@@ -64,17 +64,19 @@ func (c *compiler) eventSubscription(step *connectorStep) {
 
 // Subscription is what an Event Grid trigger asks for.
 type Subscription struct {
-	Topic  string // its name, which ends its resource id
+	Topic  string // its name or its resource id
 	Filter event.Filter
 	Schema event.Schema // or empty for the topic's
 }
+
+// TopicName is the end of the resource id.
+func (s Subscription) TopicName() string { return path.Base(s.Topic) }
 
 // ParseSubscription reads an Event Grid trigger's evaluated inputs.
 func ParseSubscription(inputs expr.Value) (Subscription, error) {
 	properties := expr.Field(inputs, "body", "properties")
 	s, err := readSubscription(properties)
-	id := strings.Trim(expr.Text(expr.Field(properties, "topic")), "/ ")
-	if s.Topic = path.Base(id); id == "" {
+	if s.Topic = strings.TrimRight(strings.TrimSpace(expr.Text(expr.Field(properties, "topic"))), "/"); s.Topic == "" {
 		return s, errors.New("the topic is blank: give its name or its resource id")
 	}
 	return s, err

@@ -17,6 +17,9 @@ type Connectors interface {
 	// or times out. An error that is no [*Failure] counts as one with status 500.
 	Operate(ctx context.Context, call Call) (Result, error)
 
+	// Subscribe is told at the start of all the Event Grid triggers, even if there are none.
+	Subscribe(ctx context.Context, triggers []Trigger) error
+
 	// Listen runs a trigger until ctx ends, as it does at a stop or a reset. If it
 	// returns an error before that, the error is shown as the trigger's problem,
 	// and Listen is called again after a pause.
@@ -78,6 +81,19 @@ type Trigger interface {
 	// commits it, even if there are none: both happen, or neither. A [*Failure] says
 	// that the firing can never start a run, and that nothing was committed.
 	Start(ctx context.Context, firing Firing, with *actors.Transaction) error
+
+	// Inbox says where an Event Grid trigger's events are to go.
+	Inbox() Inbox
+
+	// Drain waits for events there, and takes some in the commit that stores their
+	// runs. One that cannot start a run is kept in a run that has failed.
+	Drain(ctx context.Context, outputs func(body []byte) expr.Value) error
+}
+
+// Inbox is a lane of a workflow's depot.
+type Inbox struct {
+	Name        string // unique among all workflows, and fit to name a lane
+	Depot, Lane string
 }
 
 // Firing is what a trigger has seen.

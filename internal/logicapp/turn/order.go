@@ -1,6 +1,7 @@
 package turn
 
 import (
+	"cmp"
 	"slices"
 
 	"github.com/peeklock/peeklock/internal/logicapp/definition"
@@ -99,7 +100,13 @@ func (t *turn) verdict(block definition.Block, path []int) *Error {
 			i := slices.IndexFunc(a.RunAfter, func(d definition.Dependency) bool { return t.step(Place{d.Action.Name, path}).spoils() })
 			a = a.RunAfter[i].Action
 		}
-		return failure("ActionFailed", "the action '%s' ended as %s, and a branch ends with that", a.Name, t.step(Place{a.Name, path}).Status)
+		step := t.step(Place{a.Name, path})
+		if step.Error == nil {
+			return failure("ActionFailed", "the action '%s' ended as %s", a.Name, step.Status)
+		} else if step.Error.Code == "ActionFailed" && a.Static == nil { // which names one within it
+			return step.Error
+		}
+		return failure("ActionFailed", "the action '%s' ended as %s: %s", a.Name, step.Status, cmp.Or(step.Error.Message, step.Error.Code))
 	}
 	return nil
 }

@@ -1,6 +1,8 @@
-// One process, so that all the tests share one browser.
-import "./entities.js";
-import "./messages.js";
-import "./deadletters.js";
-import "./markup.js";
-import "./signin.js";
+// Runs every file of this folder in one process, so that all the tests share one browser.
+import { readdirSync } from "node:fs";
+
+const others = readdirSync(new URL(".", import.meta.url)).filter((name) => name.endsWith(".js")).sort()
+  .map((name) => new URL(name, import.meta.url).href).filter((url) => url !== import.meta.url);
+
+// One module imports them all. Between separate imports, the runner could take the tests for done.
+await import(`data:text/javascript,${encodeURIComponent(others.map((url) => `import ${JSON.stringify(url)};`).join(""))}`);

@@ -50,7 +50,7 @@ export const age = (time) => (time ? stamp(time, duration(brokerNow() - Date.par
 export const emptyState = (name, title, text, ...actions) => div("empty", icon(name), h("h2", {}, title), h("p", {}, text), div("actions", ...actions));
 
 /** @param {string} tone @param {Child[]} children */
-export const callout = (tone, ...children) => div(`callout ${tone}`, icon(tone === "bad" || tone === "warn" ? "warning" : "info"), div("", ...children));
+export const callout = (tone, ...children) => div(`callout ${tone}`, icon(/^(bad|warn)/.test(tone) ? "warning" : "info"), div("", ...children));
 
 /** @param {string} title @param {Child} actions @param {Child[]} children */
 export const card = (title, actions, ...children) => h("section", { class: "card", "data-key": title }, h("header", {}, h("h2", {}, title), actions), ...children);

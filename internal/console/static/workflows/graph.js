@@ -11,7 +11,7 @@ import { lookOf, took } from "./status.js";
 /** @import { Action, Block, Box, Edge } from "./layout.js" */
 /** @typedef {{chosen: Action, choose: (action: Action) => void, turn: (loop: Action, round: number) => void}} Controls */
 
-const [margin, smallest] = [20, 0.75];
+const margin = 20;
 
 /** The designer writes a name's spaces as underscores. @param {string} name */
 export const title = (name) => name.replaceAll("_", " ");
@@ -26,10 +26,11 @@ export const either = (statuses) => statuses.map((status) => lookOf(status).labe
 function actionButton(action, { chosen, choose }) {
   const { name, type, step } = action;
   const { label, shape } = lookOf(step?.status);
+  const time = took(step?.started, step?.ended);
   return h("button", { type: "button", class: "node", title: `${name} (${type})`, "aria-pressed": String(action === chosen), onclick: () => choose(action) },
     span("mark", icon(shape)),
     span("lines", span("clip", title(name)), span("clip muted",
-      [label, reached(action) && took(step?.started, step?.ended), step?.retries ? plural(step.retries.length, "retry", "retries") : type].filter(Boolean).join(" · "))));
+      [label, reached(action) && time !== "0ms" && time, step?.retries ? plural(step.retries.length, "retry", "retries") : type].filter(Boolean).join(" · "))));
 }
 
 /** @param {Action} action @param {Controls} controls */
@@ -55,10 +56,17 @@ function roundPicker(action, { turn }) {
 /** @param {Edge} edge */
 const unusual = ({ statuses }) => statuses.join() !== "Succeeded";
 
+/** Goes down, across and down again, with round corners. @param {number[]} from @param {number[]} to */
+function bend([fromX, fromY], [x, y]) {
+  const radius = Math.min(7, Math.abs(x - fromX) / 2);
+  const [turn, level] = [Math.sign(x - fromX) * radius, fromY + 14];
+  return radius ? `V${level - radius}q0,${radius} ${turn},${radius}H${x - turn}q${turn},0 ${turn},${radius}V${y}` : `V${y}`;
+}
+
 /** @param {Edge} edge */
 function arrowOf(edge) {
   const { points } = edge;
-  const curves = points.slice(1).map(([x, y], i) => `C${points[i][0]},${(points[i][1] + y) / 2} ${x},${(points[i][1] + y) / 2 - (x === points[i][0] ? 0 : 8)} ${x},${y}`);
+  const curves = points.slice(1).map((point, i) => bend(points[i], point));
   return svg("g", { class: `edge${reached(edge.to) ? " taken" : ""}${unusual(edge) ? " unusual" : ""}` },
     svg("path", { d: `M${points[0]}${curves.join("")}` }), svg("path", { class: "tip", d: `M${points.at(-1)}l-3.5,-6h7z` }));
 }
@@ -68,7 +76,7 @@ function boxOf({ action, x, y, width, height, branches }, edges, controls) {
   if (!action) return null;
   const conditions = [...new Set(edges.filter((edge) => edge.to === action && unusual(edge)).flatMap(({ statuses }) => statuses))];
   return svg("g", { class: `box ${lookOf(action.step?.status).tone}${reached(action) ? "" : " idle"}`, transform: `translate(${x} ${y})`, "data-key": action.name },
-    conditions.length > 0 && svg("text", { class: "condition", x: width / 2 + 9, y: -7 }, conditions.length > 2 ? `on ${conditions.length} outcomes` : `if ${either(conditions)}`),
+    conditions.length > 0 && svg("text", { class: "condition", x: width / 2 + 9, y: -5 }, conditions.length > 2 ? `on ${conditions.length} outcomes` : `if ${either(conditions)}`),
     svg("rect", { class: branches.length ? "frame open" : "frame", width, height, rx: 9 }),
     svg("foreignObject", { width, height: node.height + (isLoop(action) ? roundsHeight : 0) }, actionButton(action, controls), isLoop(action) && roundPicker(action, controls)),
     branches.map(({ label, x: left, y: top, block }) => svg("g", { transform: `translate(${left} ${top})` },
@@ -78,10 +86,13 @@ function boxOf({ action, x, y, width, height, branches }, edges, controls) {
 }
 
 /** @param {Block} block @param {Controls} controls @returns {SVGElement} */
-const blockOf = ({ boxes, edges }, controls) => svg("g", {}, svg("g", {}, edges.map(arrowOf)), svg("g", {}, boxes.map((box) => boxOf(box, edges, controls))));
+const blockOf = ({ boxes, edges }, controls) => svg("g", {}, svg("g", {}, edges.toSorted((a, b) => Number(reached(a.to)) - Number(reached(b.to))).map(arrowOf)), svg("g", {}, boxes.map((box) => boxOf(box, edges, controls))));
 
-/** It shrinks a little to fit, and beyond that scrolls. @param {Action} trigger @param {Action[]} actions @param {number} room in pixels @param {Controls} controls */
-export function graph(trigger, actions, room, controls) {
+/**
+ * It shrinks to fit, down to the smallest scale, and beyond that scrolls.
+ * @param {Action} trigger @param {Action[]} actions @param {number} room in pixels @param {number} smallest @param {Controls} controls
+ */
+export function graph(trigger, actions, room, smallest, controls) {
   const block = layOut(trigger, actions);
   const [width, height] = [block.width + 2 * margin, block.height + 2 * margin];
   const scale = Math.max(smallest, Math.min(1, room / width));

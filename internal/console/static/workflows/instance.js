@@ -86,8 +86,9 @@ export function instanceView(life) {
     /** A finished instance is not read again. @param {typeof pageMemo} keep @param {Record<string, string | number | undefined>} query */
     const history = (keep, query) => keep([query, run.finished ? [run.created, run.updated, run.finished] : performance.now()], () => get("/taskhub/history", { ...target, ...query }, signal));
     const page = await history(pageMemo, { status: param("status"), skip: offset("skip"), limit: pageSize, bodyLimit: 0 });
-    const skip = param("step") ? offset("step") : (page.steps.find(({ status }) => status === "failed") ?? page.steps[0])?.index;
-    return { run, page, step: skip === undefined ? undefined : (await history(stepMemo, { skip, limit: 1, bodyLimit })).steps.at(0) };
+    // Unless the URL names a step, the first that failed is open, on whatever page it is.
+    const which = param("step") ? { skip: offset("step") } : page.counts.failed && !param("status") ? { status: "failed" } : { skip: page.steps[0]?.index };
+    return { run, page, step: (await history(stepMemo, { ...which, limit: 1, bodyLimit })).steps.at(0) };
   }
 
   /** @param {Record<string, string | number | undefined>} changes */
@@ -111,12 +112,14 @@ export function instanceView(life) {
         ["Tags", Object.entries(run.tags ?? {}).map(([name, value]) => `${name}: ${value}`).join(", ")],
       ]),
       div("split history",
-        card("Timeline", stepFilter(counts, (status) => ask({ status: status || undefined, skip: undefined, step: undefined })),
-          steps.length > 0
-            ? timeline(steps, step?.index, (index) => (ask({ step: index }), revealPanel()))
-            : emptyState("clock", "No steps", run.status === "pending" ? "No worker has taken its first turn yet." : "Calls, timers and events appear here."),
-          (total > pageSize || offset("skip") > 0) && skipPager(steps.length, total, offset("skip") + steps.length < total, () => view.refresh())),
-        div("stack aside", step && panel(target, step), own.some(Boolean) && card("Instance", null, own))));
+        div("stack",
+          card("Timeline", stepFilter(counts, (status) => ask({ status: status || undefined, skip: undefined, step: undefined })),
+            steps.length > 0
+              ? timeline(steps, step?.index, (index) => (ask({ step: index }), revealPanel()))
+              : emptyState("clock", "No steps", run.status === "pending" ? "No worker has taken its first turn yet." : "Calls, timers and events appear here."),
+            (total > pageSize || offset("skip") > 0) && skipPager(steps.length, total, offset("skip") + steps.length < total, () => view.refresh())),
+          own.some(Boolean) && card("Instance", null, div("payloads", own))),
+        div("stack aside", step && panel(target, step))));
   }, orMissing("instance", "Back to the task hub", hubPage));
 
   return div("head", crumbs([["Workflows", asLastSeen(href("workflows"))], [target.taskhub, hubPage]]), view.element);

@@ -2,7 +2,7 @@
 
 export const node = { width: 216, height: 52 };
 export const roundsHeight = 38;
-const [across, down, padding, lane, caption] = [20, 34, 14, 8, 24];
+const [across, down, padding, lane, caption] = [20, 36, 14, 8, 24];
 
 /** @typedef {Wire.WorkflowAction} Action */
 /** @typedef {{width: number, height: number}} Size */

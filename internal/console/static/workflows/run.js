@@ -5,7 +5,7 @@ import { capital, number, plural } from "../lib/format.js";
 import { asLastSeen, href, offset, param, runHref, setParams } from "../lib/route.js";
 import { field, select } from "../ui/fields.js";
 import { live, orMissing } from "../ui/live.js";
-import { callout, card, crumbs, facts, when } from "../ui/widgets.js";
+import { callout, card, crumbs, facts, segments, when } from "../ui/widgets.js";
 import { decisionButtons, resubmitButton, steerButton } from "./actions.js";
 import { either, graph, title } from "./graph.js";
 import { bodyLimit, errorNote, memo, originFacts, payload, retryList, revealPanel, stepPanel, summary } from "./parts.js";
@@ -15,6 +15,9 @@ import { lookOf, statusBadge, took } from "./status.js";
 /** @typedef {{workflow: string, run: string}} Target */
 
 const everything = 1 << 30;
+
+/** How far the graph may shrink. @type {Record<string, number>} */
+const scales = { Fit: 0, Auto: 0.75, "100%": 1 };
 
 /** @param {Action} loop */
 const roundParam = ({ name }) => `round.${name}`;
@@ -120,6 +123,9 @@ export function runView(life) {
     view.refresh();
   }
 
+  let size = "Auto";
+  const zoom = () => segments("Size", Object.keys(scales).map((each) => [each, each]), size, (each) => ((size = each), fit()));
+
   /** @type {import("../ui/live.js").Live} */
   const view = live(life, read, ({ run, trigger, actions, chosen, full, reread, outputs }) => div("page",
     div("heading", div("title", h("h1", {}, run.id), statusBadge(run.status)), div("actions", buttons(target, run, chosen))),
@@ -134,7 +140,7 @@ export function runView(life) {
       ["Terminated by", run.cancelledBy],
     ]),
     div("split history",
-      card("Graph", null, graph(trigger, actions, room(), {
+      card("Graph", zoom(), graph(trigger, actions, room(), scales[size], {
         chosen,
         choose: (action) => (ask({ action: action === trigger ? "" : action.name }), revealPanel()),
         turn: (loop, round) => ask({ [roundParam(loop)]: round + 1, action: chosen === trigger ? "" : chosen.name }),
@@ -147,12 +153,13 @@ export function runView(life) {
   const canvas = () => view.element.querySelector(".graph");
   const room = () => canvas()?.clientWidth ?? Infinity;
   let fitted = Infinity;
-  const watcher = new ResizeObserver(() => requestAnimationFrame(() => {
-    if (fitted === room()) return;
+  function fit() {
     fitted = room();
     view.redraw();
-    canvas()?.scrollTo(((canvas()?.scrollWidth ?? 0) - fitted) / 2, 0);
-  }));
+    const [frame, open] = [canvas(), view.element.querySelector(".node[aria-pressed=true]")].map((element) => element?.getBoundingClientRect());
+    if (frame && open) canvas()?.scrollBy(open.x + Math.min(open.width, frame.width) / 2 - frame.x - frame.width / 2, 0);
+  }
+  const watcher = new ResizeObserver(() => requestAnimationFrame(() => fitted === room() || fit()));
   watcher.observe(view.element);
   life.addEventListener("abort", () => watcher.disconnect());
 

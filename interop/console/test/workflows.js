@@ -186,12 +186,14 @@ scenario("a Logic App's run is a graph with branches, retries and iterations", a
   await see(page, "Message #1 has left");
 }, /status of 404/);
 
-scenario("a run's link finds its message among the dead letters", async (page) => {
+scenario("a run's link finds its message among the dead letters, and takes no other for it", async (page) => {
   await flows.create("returns");
-  await flows.send("returns", [{ body: "broken" }]);
+  await flows.send("returns", [{ messageId: "ret-1", body: "broken" }]);
   await flows.settle("returns", 1, "dead-letter", "Unreadable");
-  await open(page, "message", { path: "returns", sequence: "1", of: "run" });
+  await open(page, "message", { path: "returns", sequence: "1", id: "ret-1" });
   await see(page, "Unreadable");
+  await open(page, "message", { path: "returns", sequence: "1", id: "of-an-earlier-queue" });
+  await see(page, "Message #1 has left");
 }, /status of 404/);
 
 scenario("one of a run's several approvals is rejected, and the run is terminated and resubmitted", async (page) => {

@@ -1,5 +1,5 @@
 // One message: why it is where it is, what it holds, and what has happened to it.
-import { get, isRefusal } from "../lib/api.js";
+import { get, isRefusal, Refusal } from "../lib/api.js";
 import { div, h, patch, span } from "../lib/dom.js";
 import { bytes, capital, number, tidyDuration } from "../lib/format.js";
 import { poll } from "../lib/poll.js";
@@ -84,11 +84,21 @@ function heading(message, { owner, dead, replayable, list }, gone) {
 }
 
 /**
+ * A run's link names the message's id too, because a queue that is made anew counts from 1 again.
+ * @param {string} path @param {number} sequence @param {AbortSignal} signal
+ */
+async function read(path, sequence, signal) {
+  const message = await get("/message", { path, sequence }, signal);
+  if (param("id") && param("id") !== message.messageId) throw new Refusal(404, "Another message has this number now.");
+  return message;
+}
+
+/**
  * The message that started a run has usually been settled since.
  * @param {AbortSignal} life @param {HTMLElement} head @param {string} path @param {number} sequence
  */
 function followFromRun(life, head, path, sequence) {
-  get("/message", { path: path + deadSuffix, sequence }, life).then(() => location.replace(messageHref(path + deadSuffix, sequence)), (error) =>
+  read(path + deadSuffix, sequence, life).then(() => location.replace(messageHref(path + deadSuffix, sequence)), (error) =>
     patch(head, !isRefusal(error, 404) ? failure(error) : div("card", emptyState("check", `Message #${sequence} has left`,
       "It is neither waiting nor among the dead letters. The run keeps what it was given, as its input or its trigger's outputs.",
       button("Back to the run", () => history.back())))));
@@ -103,7 +113,7 @@ export function messageView(life) {
   /** @type {Wire.Stored | undefined} */
   let last;
 
-  poll(life, (signal) => get("/message", { path, sequence }, signal), (message) => {
+  poll(life, (signal) => read(path, sequence, signal), (message) => {
     if (!last) body.append(bodyCard(message)); // it never changes, and may be large
     last = message;
     patch(head, heading(message, place, false));
@@ -112,7 +122,7 @@ export function messageView(life) {
     patch(story, timelineCard(message.timeline ?? []));
   }, (error) => {
     const gone = isRefusal(error, 404);
-    if (!last && gone && param("of") === "run") followFromRun(life, head, path, sequence);
+    if (!last && gone && param("id") !== undefined) followFromRun(life, head, path, sequence);
     else if (!last) patch(head, gone ? missing("message", error, h("a", { href: place.list }, "Back to the list")) : failure(error));
     else if (gone) patch(head, heading(last, place, true));
     else if (!isRefusal(error, 0)) patch(head, failure(error));

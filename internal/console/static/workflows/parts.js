@@ -52,7 +52,7 @@ export const summary = (pairs) => h("dl", { class: "card summary" }, pairs.map((
 /** @param {Wire.Origin | undefined} origin @param {string | undefined} ended @returns {[string, Child][]} */
 export const originFacts = (origin, ended) => (!origin ? [] : [
   ["Message", [
-    h("a", { href: href("message", { path: origin.entity, sequence: origin.sequenceNumber, of: "run" }) }, origin.messageId || `#${origin.sequenceNumber}`),
+    h("a", { href: href("message", { path: origin.entity, sequence: origin.sequenceNumber, id: origin.messageId }) }, origin.messageId || `#${origin.sequenceNumber}`),
     span("muted", " from "), h("a", { href: entityHref(origin.entity) }, origin.entity),
   ]],
   [ended ? "Enqueue to finish" : "Since enqueue", took(origin.enqueued, ended)],

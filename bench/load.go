@@ -30,6 +30,9 @@ type load struct {
 	modeSecond    bool // the broker confirms each settlement
 	sdk           bool
 
+	partitions int // of a log, in place of the queues; a broker without partitions has one stream
+	batch      int // events in each append to it
+
 	sendsFirst bool    // time each send, and receive only afterwards
 	perSecond  float64 // send on a schedule, and time each message from when it was due
 }
@@ -44,7 +47,8 @@ func (l load) sources() int { return max(l.subscriptions, l.queues) }
 // instance is a broker that is ready for one load.
 type instance struct {
 	*process
-	dial func(context.Context) (connection, error)
+	dial    func(context.Context) (connection, error)
+	dialLog func(context.Context) (logClient, error)
 
 	// finish gives the instance up, and fails if the broker still holds a message.
 	finish func(context.Context) error

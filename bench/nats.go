@@ -45,7 +45,7 @@ func (b *bench) startNATS(ctx context.Context, l load, setting string) (*instanc
 	}
 
 	manage := func(ctx context.Context, use func(*natsConnection, context.Context) error) error {
-		if l.sources() == 0 {
+		if l.sources() == 0 && l.partitions == 0 {
 			return nil
 		}
 		c, err := dialNATS(addresses[0], l)
@@ -61,6 +61,7 @@ func (b *bench) startNATS(ctx context.Context, l load, setting string) (*instanc
 	return &instance{
 		process: p,
 		dial:    func(context.Context) (connection, error) { return dialNATS(addresses[0], l) },
+		dialLog: func(context.Context) (logClient, error) { return dialNATS(addresses[0], l) },
 		finish: func(ctx context.Context) error {
 			return errors.Join(manage(ctx, (*natsConnection).checkEmpty), p.stop(), os.RemoveAll(dir))
 		},
@@ -88,11 +89,14 @@ func (c *natsConnection) Close() error {
 	return c.js.Conn().Flush()
 }
 
-// declare makes a stream that, like a queue or a topic, deletes what has been settled.
+// declare makes a stream that, like a queue or a topic, deletes what has been settled,
+// or that keeps everything if it is a log.
 func (c *natsConnection) declare(ctx context.Context) error {
 	config := jetstream.StreamConfig{Name: natsStream, Storage: jetstream.FileStorage, Retention: jetstream.WorkQueuePolicy}
 	if c.load.subscriptions > 0 {
 		config.Retention = jetstream.InterestPolicy
+	} else if c.load.partitions > 0 {
+		config.Retention = jetstream.LimitsPolicy
 	}
 	stream, err := c.js.CreateStream(ctx, config)
 	for n := 0; n < c.load.sources() && err == nil; n++ {
@@ -108,7 +112,7 @@ func (c *natsConnection) declare(ctx context.Context) error {
 
 func (c *natsConnection) checkEmpty(ctx context.Context) error {
 	stream, err := c.js.Stream(ctx, natsStream)
-	if err == nil && stream.CachedInfo().State.Msgs > 0 {
+	if err == nil && c.load.partitions == 0 && stream.CachedInfo().State.Msgs > 0 {
 		return errLeftOver("the stream")
 	}
 	return err
@@ -120,18 +124,22 @@ func (c *natsConnection) sender(context.Context, int) (sendFunc, error) {
 			_, err := c.js.Publish(ctx, natsStream, body)
 			return func() error { return nil }, err
 		}
-		future, err := c.js.PublishAsync(natsStream, body)
-		return func() error {
-			select {
-			case <-future.Ok():
-				return nil
-			case err := <-future.Err():
-				return err
-			case <-ctx.Done():
-				return ctx.Err()
-			}
-		}, err
+		return c.publish(ctx, body)
 	}, nil
+}
+
+func (c *natsConnection) publish(ctx context.Context, body []byte) (confirm func() error, err error) {
+	future, err := c.js.PublishAsync(natsStream, body)
+	return func() error {
+		select {
+		case <-future.Ok():
+			return nil
+		case err := <-future.Err():
+			return err
+		case <-ctx.Done():
+			return ctx.Err()
+		}
+	}, err
 }
 
 func (c *natsConnection) receiver(ctx context.Context, source int, _ string) (consumeFunc, error) {
@@ -154,4 +162,40 @@ func (c *natsConnection) receiver(ctx context.Context, source int, _ string) (co
 		<-ctx.Done()
 		return context.Cause(ctx)
 	}, err
+}
+
+// append is the client's nearest thing to a batch: it publishes all, and then waits for all.
+func (c *natsConnection) append(ctx context.Context, bodies [][]byte) (err error) {
+	confirms := make([]func() error, len(bodies))
+	for i := 0; i < len(bodies) && err == nil; i++ {
+		confirms[i], err = c.publish(ctx, bodies[i])
+	}
+	for i := 0; i < len(bodies) && err == nil; i++ {
+		err = confirms[i]()
+	}
+	return err
+}
+
+func (c *natsConnection) replay(ctx context.Context, found func([]byte)) error {
+	stream, err := c.js.Stream(ctx, natsStream)
+	if err != nil {
+		return err
+	}
+	consumer, err := stream.OrderedConsumer(ctx, jetstream.OrderedConsumerConfig{})
+	if err != nil {
+		return err
+	}
+	stored, err := consumer.Messages()
+	if err != nil {
+		return err
+	}
+	defer stored.Stop()
+	for range stream.CachedInfo().State.Msgs {
+		message, err := stored.Next(jetstream.NextContext(ctx))
+		if err != nil {
+			return err
+		}
+		found(message.Data())
+	}
+	return nil
 }

@@ -12,6 +12,7 @@ import (
 	"github.com/peeklock/peeklock/actors"
 	"github.com/peeklock/peeklock/broker"
 	"github.com/peeklock/peeklock/internal/connstr"
+	"github.com/peeklock/peeklock/internal/journal"
 	"github.com/peeklock/peeklock/store/pebblestore"
 )
 
@@ -26,14 +27,14 @@ const (
 func sourceName(n int) string { return fmt.Sprint("q", n) }
 
 // startPeeklock runs a command that takes the flags of "peeklock serve". If the
-// load has no queues, the server finds no store and must make one.
+// load has no entities, the server finds no store and must make one.
 func (b *bench) startPeeklock(ctx context.Context, l load, command ...string) (*instance, error) {
 	dir, err := os.MkdirTemp(b.dir, "peeklock")
 	if err != nil {
 		return nil, err
 	}
 	data := filepath.Join(dir, dataFolder)
-	if l.sources() > 0 {
+	if l.sources() > 0 || l.partitions > 0 {
 		if err := withStore(ctx, data, func(ns *actors.Namespace) error { return declare(ctx, ns, l) }); err != nil {
 			return nil, err
 		}
@@ -55,7 +56,7 @@ func (b *bench) startPeeklock(ctx context.Context, l load, command ...string) (*
 		endpoint.target = func(int) string { return topicName }
 		endpoint.source = func(n int) string { return topicName + "/Subscriptions/" + sourceName(n) }
 	}
-	server := &instance{process: p, dial: endpoint.dial}
+	server := &instance{process: p, dial: endpoint.dial, dialLog: endpoint.dialHub}
 	if l.sdk {
 		server.dial = endpoint.dialSDK
 	}
@@ -82,6 +83,10 @@ func withStore(ctx context.Context, dir string, use func(*actors.Namespace) erro
 }
 
 func declare(ctx context.Context, ns *actors.Namespace, l load) error {
+	if l.partitions > 0 {
+		_, err := actors.Plumbing{Namespace: ns}.Create(ctx, journal.Entity{Kind: journal.KindHub, Name: hubName, Hub: &journal.Hub{Partitions: l.partitions}})
+		return err
+	}
 	if l.subscriptions > 0 {
 		topic, err := ns.CreateTopic(ctx, topicName, broker.TopicConfig{MaxSizeInMegabytes: maxMegabytes})
 		for n := 0; n < l.subscriptions && err == nil; n++ {

@@ -52,9 +52,12 @@ type contender struct {
 
 // trial is a contender that has started. finish may be nil.
 type trial struct {
-	measure func(ctx context.Context, d time.Duration) (sample, error)
+	measure measureFunc
 	finish  func(context.Context) error
 }
+
+// measureFunc plays one turn, of about d.
+type measureFunc func(ctx context.Context, d time.Duration) (sample, error)
 
 // play measures each contender once in each round, after a round to warm up.
 func (b *bench) play(ctx context.Context, s scenario) (rows []row, err error) {

@@ -92,6 +92,14 @@ var scenarios = []scenario{
 	sideBySide("large", "Bodies of 256 KiB, with 32 sends in flight and prefetch 16", func(l *load) { l.size, l.inFlight, l.prefetch = 256<<10, 32, 16 }),
 	sideBySide("fan-out", "Fan-out to 10 subscriptions, counted by messages sent", func(l *load) { l.subscriptions, l.receivers = 10, 10 }),
 	variation("sdk", "the official Go SDK", 0, func(l *load) { l.sdk = true }),
+	{
+		name: "ingest", title: "Event Hubs: appending to a log in batches of 100, through each broker's official Go client", duration: time.Second, metrics: loadMetrics,
+		contenders: func(b *bench) []contender { return b.each([]string{peeklock, natsFile}, "", ingesting(ingestLoad)) },
+		targets: []target{
+			{metric: serverCPU, against: row{Broker: natsFile}, bound: atMost, limit: 1},
+			{metric: throughput, against: row{Broker: natsFile}},
+		},
+	},
 }
 
 func changed(change func(*load)) load {

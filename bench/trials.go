@@ -13,27 +13,33 @@ import (
 // method is a way to try any broker.
 type method func(context.Context, starter) (trial, error)
 
-// under tries a broker with a load. One instance serves all rounds, so work that
-// it puts off falls into a later round, or into the pause before one: the
-// latter counts too, and is also reported apart.
+// under tries a broker with a load.
 func under(l load) method {
 	return func(ctx context.Context, start starter) (trial, error) {
 		server, err := start(ctx, l)
 		if err != nil {
 			return trial{}, err
 		}
-		rested := server.cpu()
-		return trial{finish: server.finish, measure: func(ctx context.Context, d time.Duration) (sample, error) {
-			between := server.cpu() - rested
-			s, err := drive(ctx, server, l, d)
-			if err != nil {
-				return nil, err
-			}
-			rested = server.settle(ctx, 50*time.Millisecond)
-			s[betweenCPU] = micros(between) / s[messages]
-			s[serverCPU] += s[betweenCPU]
-			return s, nil
-		}}, nil
+		round := func(ctx context.Context, d time.Duration) (sample, error) { return drive(ctx, server, l, d) }
+		return trial{finish: server.finish, measure: chargingPauses(server, round)}, nil
+	}
+}
+
+// chargingPauses is for an instance that serves all rounds. Work that it puts off
+// falls into a later round, or into the pause before one: the latter counts
+// too, and is also reported apart.
+func chargingPauses(server *instance, round measureFunc) measureFunc {
+	rested := server.cpu()
+	return func(ctx context.Context, d time.Duration) (sample, error) {
+		between := server.cpu() - rested
+		s, err := round(ctx, d)
+		if err != nil {
+			return nil, err
+		}
+		rested = server.settle(ctx, 50*time.Millisecond)
+		s[betweenCPU] = micros(between) / s[messages]
+		s[serverCPU] += s[betweenCPU]
+		return s, nil
 	}
 }
 

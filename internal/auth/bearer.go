@@ -90,6 +90,8 @@ func (r roles) rightsOn(path string) (all Rights) {
 		rights, scope, hubsOnly := parseRole(role)
 		if (scope == "" || r.isPartOf(path, scope)) && (!hubsOnly || r.ring.isHub(path)) {
 			all |= rights
+		} else if rights&(Listen|Manage) != 0 && r.ring.describesHubOf(path, scope) {
+			all |= Listen
 		}
 	}
 	return all

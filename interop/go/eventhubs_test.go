@@ -362,7 +362,7 @@ func (c stallingConn) Read(b []byte) (int, error) {
 
 func TestFaultsStrikeHubSends(t *testing.T) {
 	f := setUpHub(t)
-	struck := f.server.AddFault(servertest.Fault{Kind: "server-busy", Entity: telemetry, Operation: "send"})
+	struck := f.server.AddFault(servertest.Fault{Kind: "server-busy", Operation: "send"})
 	wantHubError(t, f.trySend(toPartition("0"), &eh.EventData{Body: []byte("refused")}), serverBusy)
 	f.send(toPartition("0"), "a")
 	f.read(f.reader("0", fromEarliest), "a")

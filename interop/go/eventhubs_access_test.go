@@ -30,7 +30,7 @@ func (a *hubApp) wantHubAccess(consumer *eh.ConsumerClient, send, listen bool) {
 	check(a.t, err)
 	want(listen, a.readError(r))
 	check(a.t, r.Close(a.ctx))
-	if _, err = consumer.GetPartitionProperties(a.ctx, "0", nil); send || listen {
+	if _, err = a.producer.GetPartitionProperties(a.ctx, "0", nil); send || listen {
 		check(a.t, err)
 	} else {
 		wantHubError(a.t, err, "status code 401") // the SDK gives it no code

@@ -90,7 +90,8 @@ func (a *hubApp) send(to eh.EventDataBatchOptions, bodies ...string) {
 	check(a.t, a.trySend(to, events...))
 }
 
-// consumer is on a connection of its own.
+// consumer is on a connection of its own. Ask the producer for properties: a
+// consumer that has done so leaves a goroutine behind when it is closed.
 func (a *hubApp) consumer(group string) *eh.ConsumerClient {
 	a.t.Helper()
 	c, err := eh.NewConsumerClientFromConnectionString(a.connectionString, a.hub, group, &eh.ConsumerClientOptions{RetryOptions: noHubRetries})

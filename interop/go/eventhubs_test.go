@@ -213,7 +213,7 @@ func TestHubOwnerLevels(t *testing.T) {
 
 func TestHubAndPartitionProperties(t *testing.T) {
 	f := setUpHub(t)
-	hub, err := f.consumer(billing).GetEventHubProperties(f.ctx, nil)
+	hub, err := f.producer.GetEventHubProperties(f.ctx, nil)
 	check(t, err)
 	equal(t, "hub", []any{hub.Name, hub.PartitionIDs, hub.GeoReplicationEnabled}, []any{telemetry, []string{"0", "1", "2", "3"}, false})
 	equal(t, "creation", hub.CreatedOn.UnixMilli(), f.stored.Created.UnixMilli())

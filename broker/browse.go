@@ -210,6 +210,9 @@ func (h Host) Traffic() insight.Traffic {
 			t.Moves += f.counters.Arrived + f.counters.Delivered
 		}
 	}
+	if returned := e.root.transferDead; e.depot != nil && returned != nil {
+		t.Busy += returned.counts.Locked
+	}
 	if t.Timed {
 		t.Next, _ = h.NextDeadline()
 	}

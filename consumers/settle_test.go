@@ -1,6 +1,7 @@
 package consumers_test
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -38,6 +39,20 @@ func TestFailuresBackOffUntilTheDeliveryLimit(t *testing.T) {
 			})
 		})
 	}
+}
+
+func TestAHandlerMaySettleForItself(t *testing.T) {
+	setup{}.run(t, func(w *world) {
+		w.send("a")
+		w.start(consumers.Config{}, func(ctx context.Context, m *message) error {
+			return cmp.Or(w.q.Defer(ctx, m), consumers.Settled)
+		})
+		pass(time.Hour)
+		w.wantEvents("a#1@0s")
+		if stats := must(w.q.Stats(ctx)); stats.Deferred != 1 || w.reported() != nil {
+			w.Errorf("got %+v, and %v was reported", stats, w.reported())
+		}
+	})
 }
 
 func TestDefaultBackoffIsBounded(t *testing.T) {

@@ -84,15 +84,19 @@ func (c *Controls) Steered() uint64 { return c.steered.Load() }
 
 // AddFault is faults.Set.Add for a fault whose entity has yet to be checked.
 func (c *Controls) AddFault(f faults.Fault) (faults.Fault, error) {
-	if f.Entity != "" {
-		q, err := triage.Find(c.manager, f.Entity)
-		if err != nil {
-			return faults.Fault{}, err
-		}
-		f.Entity = q.Name()
-		if err := f.CheckEntity(abilitiesOf(q)); err != nil {
-			return faults.Fault{}, err
-		}
+	if f.Entity == "" {
+		return c.Faults.Add(f)
+	}
+	abilities := faults.Abilities{Send: true}
+	if hub, err := c.manager.FindHub(f.Entity); err == nil {
+		f.Entity = hub.Name
+	} else if q, err := triage.Find(c.manager, f.Entity); err == nil {
+		f.Entity, abilities = q.Name(), abilitiesOf(q)
+	} else {
+		return faults.Fault{}, err
+	}
+	if err := f.CheckEntity(abilities); err != nil {
+		return faults.Fault{}, err
 	}
 	return c.Faults.Add(f)
 }

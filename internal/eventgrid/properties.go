@@ -113,8 +113,14 @@ func readProperties(text []byte) (properties, error) {
 	decoder.DisallowUnknownFields()
 	if err := decoder.Decode(&given); err != nil {
 		return properties{}, misread(err)
+	} else if decoder.More() {
+		return properties{}, misread(errors.New("something follows it"))
 	}
 	p := given.properties
+	// An empty list is not stored, and must not make properties differ from those that are.
+	p.Filter.IncludedEventTypes, p.Filter.AdvancedFilters = orNil(p.Filter.IncludedEventTypes), orNil(p.Filter.AdvancedFilters)
+	p.PullFilter.IncludedEventTypes, p.PullFilter.Filters = orNil(p.PullFilter.IncludedEventTypes), orNil(p.PullFilter.Filters)
+	p.RetryPolicy.Schedule = orNil(p.RetryPolicy.Schedule)
 	wrapped := []*withIdentity{given.Delivery, given.DeadLetters}
 	if p.Pull != nil {
 		wrapped, p.Pull.Queue.DeadLetter = append(wrapped, p.Pull.Queue.DeadLetter), nil
@@ -132,6 +138,8 @@ func readProperties(text []byte) (properties, error) {
 	}
 	return p, nil
 }
+
+func orNil[T any](list []T) []T { return append([]T(nil), list...) }
 
 // refuseOtherEndpoints comes first, since the properties of another type would only be called unknown.
 func refuseOtherEndpoints(text []byte) error {
@@ -168,6 +176,13 @@ func misread(err error) error {
 func (p properties) json() json.RawMessage {
 	text, _ := json.Marshal(p) // it was JSON
 	return text
+}
+
+// Redact is [Subscription.Redacted] for what [CheckSubscription] has returned.
+func Redact(stored json.RawMessage) json.RawMessage {
+	var p properties
+	_ = json.Unmarshal(stored, &p) // it was made from one
+	return p.redacted().json()
 }
 
 // redacted leaves out what would let a reader call a webhook or a storage account.

@@ -99,7 +99,7 @@ func (s *Subscription) settle(ctx context.Context, parcels []*parcel, also func(
 	now := s.topic.service.now()
 	settlements := make([]broker.Settlement, len(parcels))
 	for i, p := range parcels {
-		if p.result.Outcome == delivered {
+		if p.result.Outcome == delivered || p.result.Outcome == forwarded {
 			settlements[i].Outcome = broker.Complete
 			continue
 		}

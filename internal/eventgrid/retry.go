@@ -6,6 +6,7 @@ import (
 	"net/http"
 	"strings"
 	"time"
+	"unicode"
 
 	"github.com/peeklock/peeklock/broker"
 	"github.com/peeklock/peeklock/internal/wire"
@@ -13,9 +14,10 @@ import (
 
 // Azure's rules for when an event is tried again. The waiting itself is the queue's.
 
-// The outcomes of an attempt, by Azure's names.
+// The outcomes of an attempt. Those of a failure are Azure's names.
 const (
 	delivered       = "Delivered"
+	forwarded       = "Forwarded" // to an entity, whose refusal would be a further outcome
 	badRequest      = "BadRequest"
 	unauthorized    = "Unauthorized"
 	forbidden       = "Forbidden"
@@ -63,7 +65,16 @@ func outcomeOf(status int) string {
 }
 
 func failure(outcome, detail string) wire.GridAttempt {
-	const maxDetail = 160 // so that a whole trail fits in one property
+	// A whole trail must fit in one property, so nothing is kept that JSON would make longer.
+	const maxDetail = 160
+	detail = strings.Map(func(r rune) rune {
+		if r == '"' {
+			return '\''
+		} else if r == '\\' || !unicode.IsPrint(r) {
+			return ' '
+		}
+		return r
+	}, detail)
 	return wire.GridAttempt{Outcome: outcome, Detail: strings.ToValidUTF8(detail[:min(len(detail), maxDetail)], "")}
 }
 

@@ -21,9 +21,12 @@ import (
 	"github.com/peeklock/peeklock/internal/wire"
 )
 
+const depotPrefix = "eventgrid/"
+
+// The most topics of a namespace, and subscriptions of a topic.
 const (
-	depotPrefix = "eventgrid/"
-	maxTopics   = 1000
+	MaxTopics        = 1000
+	MaxSubscriptions = 500
 )
 
 // Options configures the service.
@@ -45,6 +48,7 @@ type Service struct {
 
 	admin   sync.Mutex // one change to topics or subscriptions at a time; never held over a call to others
 	closed  bool
+	inboxes []Inbox
 	shaking map[string]bool // the codes of handshakes for what is not stored yet, and whether their URLs were visited
 }
 
@@ -112,15 +116,19 @@ func (s *Service) PutTopic(ctx context.Context, name string, settings wire.GridT
 	if err != nil {
 		return nil, err
 	}
-	if len(s.Topics()) >= maxTopics {
-		return nil, fmt.Errorf("%w: there are %d Event Grid topics already: delete one", broker.ErrQuotaExceeded, maxTopics)
+	if len(s.Topics()) >= MaxTopics {
+		return nil, fmt.Errorf("%w: there are %d Event Grid topics already: delete one", broker.ErrQuotaExceeded, MaxTopics)
 	}
 	d, err := depot.Open(ctx, s.options.Namespace, depotPrefix+name, newTopicDetail(settings))
 	if err != nil {
 		return nil, err
 	}
 	s.options.Logger.Info("an Event Grid topic was created", "topic", name)
-	return s.takeUp(d)
+	t, err := s.takeUp(d)
+	if err == nil && len(s.inboxes) > 0 {
+		_, err = s.keepInboxes(ctx)
+	}
+	return t, err
 }
 
 // DeleteTopic removes a topic with its subscriptions and their events.

@@ -15,8 +15,6 @@ import (
 	"github.com/peeklock/peeklock/internal/depot"
 )
 
-const maxSubscriptions = 500
-
 // Subscription is an event subscription under one set of properties. A change
 // replaces it by another, on the same lane.
 type Subscription struct {
@@ -145,8 +143,8 @@ func (t *Topic) store(ctx context.Context, name string, terms terms, wait *await
 		if err = t.depot.UpdateLane(ctx, lane, config); err != nil {
 			err = errors.Join(err, t.takeUp(lane))
 		}
-	case len(t.Subscriptions()) >= maxSubscriptions:
-		err = fmt.Errorf("%w: %q has %d subscriptions already: delete one", broker.ErrQuotaExceeded, t.name, maxSubscriptions)
+	case len(t.Subscriptions()) >= MaxSubscriptions:
+		err = fmt.Errorf("%w: %q has %d subscriptions already: delete one", broker.ErrQuotaExceeded, t.name, MaxSubscriptions)
 	default:
 		lane, err = t.depot.CreateLane(ctx, name, config)
 	}

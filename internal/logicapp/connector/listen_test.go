@@ -152,3 +152,13 @@ func TestATriggerGoesOnAfterAReset(t *testing.T) {
 		r.want("sent", r.bodies(r.out()), "b")
 	})
 }
+
+func TestAutoCompleteTakesFromAnySession(t *testing.T) {
+	inEachForm(t, func(r *rig) {
+		r.create(true)
+		r.run(r.step("receive*Messages", "get messages/batch/head", "isSessionsEnabled|sessionId", either(r.managed, "Next Available", "@true"))+split, r.tell(r.content("triggerBody()")))
+		r.send("x:a", "y:b", "x:c")
+		r.send("x:d")
+		r.want("sent, and left", r.told()+"/"+r.bodies(r.in()), "a b c d/")
+	})
+}

@@ -41,7 +41,7 @@ func readRequest(call *definition.Call, inputs expr.Value) (*request, error) {
 		r.messages = expr.Field(r.arguments, "messages")
 	}
 	r.session = broker.SessionID(expr.Text(expr.Field(r.arguments, "sessionId")))
-	r.next = call.Session && (r.session == "" || isNextAvailable(r.session))
+	r.next = call.Session && (r.session == "" || isNextAvailable(r.session)) || strings.EqualFold(r.text("isSessionsEnabled"), "true")
 	r.acquire = strings.EqualFold(r.text("acquireNewSession"), "true")
 	return r, nil
 }

@@ -105,3 +105,20 @@ func TestMessagesThatAFullQueueRefusesAreKeptAndShown(t *testing.T) {
 	api[any](s, "POST", "/workflow/returned/discard?workflow=w", fmt.Sprintf(`{"sequenceNumbers": [%d]}`, page.Messages[0].SequenceNumber))
 	s.want("after a discard", s.workflow().Returned, 0)
 }
+
+func TestOneWorkflowPublishesAnEventAndAnotherTakesIt(t *testing.T) {
+	s := newSite(t, "app/w/workflow.json", workflow(`"type": "ApiConnectionWebhook", "splitOn": "@triggerBody()", "inputs": {
+			"host": {"connection": {"referenceName": "azureeventgrid"}},
+			"body": {"properties": {"topic": "news", "filter": {"includedEventTypes": ["Ordered"]}}}}`, sendOut("@{triggerBody().data}")),
+		"app/source/workflow.json", workflow(onRequest,
+			builtIn("eventGridPublisher", "publishEvents", `{"events": [{"id": "@guid()", "subject": "orders", "eventType": "Ordered", "data": "@triggerBody()"}]}`)),
+		"app/peeklock.json", `{"connectors": {"eventGridPublisher": {"topic": "news"}}}`)
+	s.serve("--memory", "--queue", "out")
+	s.await("a problem", func() bool { return s.workflow().Trigger.Problem != "" })
+	for _, topic := range []string{"other", "news"} {
+		api[any](s, "PUT", "/eventgrid/topics/"+topic, "{}")
+	}
+	s.await("no problem", func() bool { return s.workflow().Trigger.Problem == "" })
+	s.run("workflow", "trigger", "source", "7")
+	s.await("the message", func() bool { return s.bodies("out") == "7" })
+}

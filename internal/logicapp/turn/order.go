@@ -103,7 +103,7 @@ func (t *turn) verdict(block definition.Block, path []int) *Error {
 		step := t.step(Place{a.Name, path})
 		if step.Error == nil {
 			return failure("ActionFailed", "the action '%s' ended as %s", a.Name, step.Status)
-		} else if step.Error.Code == "ActionFailed" && a.Static == nil { // which names one within it
+		} else if step.Error.Code == "ActionFailed" && a.Static == nil && a.Type != definition.Foreach { // which names one within it
 			return step.Error
 		}
 		return failure("ActionFailed", "the action '%s' ended as %s: %s", a.Name, step.Status, cmp.Or(step.Error.Message, step.Error.Code))

@@ -88,9 +88,10 @@ try {
   await flow(folder ? 12 : 40);
   if (!folder) {
     await page.screenshot({ path: "../../docs/console.png" });
+    await page.setViewportSize({ width: 1360, height: 1220 });
     await page.goto(`${flows.url}#/run?workflow=orders&run=${runs.failed}&action=Check_for_fraud`);
     await page.locator(".graph").waitFor();
-    await page.screenshot({ path: "../../docs/console-run.png", fullPage: true });
+    await page.screenshot({ path: "../../docs/console-run.png" });
   }
 
   /** @type {Record<string, [hash: string, press?: string]>} */

@@ -119,7 +119,10 @@ func (s *site) request(method, url, body string) (status int, answer string) {
 	r := must(http.NewRequestWithContext(s.Context(), method, url, strings.NewReader(body)))
 	r.Header.Set("Content-Type", "application/json")
 	r.Close = true
-	response := must(new(http.Transport).RoundTrip(r))
+	response, err := new(http.Transport).RoundTrip(r)
+	if err != nil {
+		s.Fatal(err)
+	}
 	defer response.Body.Close()
 	return response.StatusCode, string(must(io.ReadAll(response.Body)))
 }

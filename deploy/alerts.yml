@@ -16,6 +16,17 @@ groups:
           summary: "Dead letters in {{ $labels.entity }} grew by {{ $value }} in 15 minutes"
           description: "See their reasons with: peeklock dlq list {{ $labels.entity }}"
 
+      - alert: PeeklockDeadEventsGrowing
+        expr: |
+          peeklock_eventgrid_events{state="dead"}
+            - min_over_time(peeklock_eventgrid_events{state="dead"}[15m]) > 0
+        for: 5m
+        labels:
+          severity: warning
+        annotations:
+          summary: "Event Grid's dead letters in {{ $labels.topic }}/{{ $labels.subscription }} grew by {{ $value }} in 15 minutes"
+          description: "See their attempts with: peeklock grid dlq list {{ $labels.topic }} {{ $labels.subscription }}"
+
       - alert: PeeklockBacklogAgeing
         expr: peeklock_oldest_message_age_seconds > 600
         for: 5m

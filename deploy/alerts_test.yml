@@ -25,6 +25,25 @@ tests:
               description: "See their reasons with: peeklock dlq list growing"
       - { alertname: PeeklockDeadLettersGrowing, eval_time: 30m }
 
+  - name: Event Grid's dead letters alert while they grow, and its retries do not
+    interval: 1m
+    input_series:
+      - series: peeklock_eventgrid_events{topic="orders", subscription="growing", state="dead"}
+        values: 0x9 3x40
+      - series: peeklock_eventgrid_events{topic="orders", subscription="old", state="dead"}
+        values: 7x50
+      - series: peeklock_eventgrid_events{topic="orders", subscription="slow", state="retrying"}
+        values: 0+10x50
+    alert_rule_test:
+      - alertname: PeeklockDeadEventsGrowing
+        eval_time: 17m
+        exp_alerts:
+          - exp_labels: { severity: warning, topic: orders, subscription: growing, state: dead }
+            exp_annotations:
+              summary: Event Grid's dead letters in orders/growing grew by 3 in 15 minutes
+              description: "See their attempts with: peeklock grid dlq list orders growing"
+      - { alertname: PeeklockDeadEventsGrowing, eval_time: 30m }
+
   - name: a backlog alerts once it has been old for five minutes
     interval: 1m
     input_series:

@@ -5,6 +5,7 @@ import (
 
 	"github.com/peeklock/peeklock/internal/eventgrid"
 	"github.com/peeklock/peeklock/internal/eventgrid/gridhttp"
+	"github.com/peeklock/peeklock/internal/metrics"
 	"github.com/peeklock/peeklock/internal/outbound"
 )
 
@@ -18,6 +19,7 @@ func (s *Server) startEventGrid(_ context.Context, w *wiring) error {
 	}
 	s.onStop(grid.Close)
 	w.fronts = append(w.fronts, front{gridhttp.Matches, gridhttp.New(gridhttp.Options{Service: grid, Keys: w.keys, Logger: s.config.Logger})})
+	w.collectors = append(w.collectors, metrics.EventGrid(grid, s.namespace.Clock()))
 	w.api.EventGrid = grid
 	return nil
 }

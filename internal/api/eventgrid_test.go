@@ -34,21 +34,14 @@ func gridBatch(ids ...string) string {
 	return `{"events": [` + strings.Join(events, ",") + "]}"
 }
 
-// webhook consents, and answers every delivery with the status that its event's id starts with.
+// webhook consents, and takes every delivery.
 func webhook(t *testing.T) (properties string) {
 	hook := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		var events []struct {
-			ID   string
-			Data json.RawMessage
-		}
+		var events []struct{ Data json.RawMessage }
 		check(json.NewDecoder(r.Body).Decode(&events))
 		if r.Header.Get("Aeg-Event-Type") == "SubscriptionValidation" {
 			_, _ = io.WriteString(w, strings.Replace(string(events[0].Data), "validationCode", "validationResponse", 1))
-			return
 		}
-		var status int
-		must(fmt.Sscan(events[0].ID, &status))
-		w.WriteHeader(status)
 	}))
 	t.Cleanup(hook.Close)
 	return `{"properties": {"destination": {"endpointType": "WebHook", "properties": {"endpointUrl": "` + hook.URL + `/in?code=secret"}}}}`

@@ -155,6 +155,8 @@ func (a *app) complete(word string, earlier []string, typed string) (offers []st
 		names = faultKinds
 	case "TASKHUB", "BINDING", "INSTANCE":
 		names = a.completeTasks(word, typed)
+	case "GRIDTOPIC", "GRIDSUB":
+		names = a.completeGrid(word, earlier)
 	case "EVENTHUB", "GROUP":
 		names = a.completeEventHubs(word, earlier)
 	case "WORKFLOW", "RUN":

@@ -75,7 +75,7 @@ func (g *grid) create(schema string, deliver func(r *http.Request, body []byte) 
 	}))
 	g.t.Cleanup(webhook.Close)
 	g.putTopic(schema)
-	check(g.t, g.subscribe("hook", "WebHook", map[string]any{"endpointUrl": webhook.URL}))
+	check(g.t, g.subscribe("WebHook", map[string]any{"endpointUrl": webhook.URL}))
 }
 
 func (g *grid) putTopic(schema string) {
@@ -84,9 +84,9 @@ func (g *grid) putTopic(schema string) {
 	check(g.t, err)
 }
 
-func (g *grid) subscribe(name, endpointType string, endpoint map[string]any) error {
+func (g *grid) subscribe(endpointType string, endpoint map[string]any) error {
 	destination := map[string]any{"endpointType": endpointType, "properties": endpoint}
-	_, err := g.call("PUT", "/eventgrid/topics/orders/subscriptions/"+name, map[string]any{"properties": map[string]any{"destination": destination}})
+	_, err := g.call("PUT", "/eventgrid/topics/orders/subscriptions/hook", map[string]any{"properties": map[string]any{"destination": destination}})
 	return err
 }
 

@@ -33,7 +33,7 @@ func TestEventGridSignsForTheLibrarysWebhook(t *testing.T) {
 
 			g.putTopic(schema)
 			subscribe := func(audience string) error {
-				return g.subscribe("hook", "WebHook", map[string]any{"endpointUrl": webhook.URL, "azureActiveDirectoryApplicationIdOrUri": audience})
+				return g.subscribe("WebHook", map[string]any{"endpointUrl": webhook.URL, "azureActiveDirectoryApplicationIdOrUri": audience})
 			}
 			for _, audience := range []string{"", "api://other"} {
 				if err := subscribe(audience); err == nil || !strings.Contains(err.Error(), " 401") {
@@ -86,7 +86,7 @@ func TestEventGridWebhookMayConsentByAVisit(t *testing.T) {
 			}))
 			t.Cleanup(webhook.Close)
 			g.putTopic(schema)
-			check(t, g.subscribe("hook", "WebHook", map[string]any{"endpointUrl": webhook.URL}))
+			check(t, g.subscribe("WebHook", map[string]any{"endpointUrl": webhook.URL}))
 
 			url := await(t, urls)
 			visit := func(url string) []any {

@@ -31,7 +31,7 @@ func loadConfigFiles(config Config) (*configFiles, error) {
 // configure makes the namespace and the services agree with the files, and then with [Config.Queues].
 func (s *Server) configure(ctx context.Context, w *wiring) error {
 	log := s.config.Logger
-	result, err := configfile.Services{Manager: w.manager, TaskHubs: w.api.TaskHubs}.Apply(ctx, w.files.content)
+	result, err := configfile.Services{Manager: w.manager, EventGrid: w.api.EventGrid, TaskHubs: w.api.TaskHubs, Dev: s.config.Dev}.Apply(ctx, w.files.content)
 	if err != nil {
 		return fmt.Errorf("the config cannot be applied:\n%w", err)
 	}

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"slices"
 	"strings"
 
 	"github.com/spf13/cobra"
@@ -47,14 +48,15 @@ func check(cmd *cobra.Command, paths []string, printModel bool) error {
 		}
 	}
 	content, project := config.Load(files...), definition.Load(folders...)
-	for _, p := range append(content.Problems, project.Problems...) {
+	devOnly := content.DevOnly()
+	for _, p := range slices.Concat(content.Problems, devOnly, project.Problems) {
 		label := "error"
 		if p.Warning {
 			label = "warning"
 		}
 		fmt.Fprintf(cmd.ErrOrStderr(), "%s: %s\n", label, p)
 	}
-	warnings := cli.Quantity(content.Warnings+project.Warnings, "warning")
+	warnings := cli.Quantity(content.Warnings+len(devOnly)+project.Warnings, "warning")
 	if errs := content.Errors + project.Errors; errs > 0 {
 		subject := "the config has"
 		if content.Errors == 0 {
@@ -124,6 +126,9 @@ func summarize(content *config.Config) []string {
 	}
 	if n := len(content.EventHubs); n > 0 {
 		counts = append(counts, cli.Quantity(n, "event hub"))
+	}
+	if n := len(content.GridTopics); n > 0 {
+		counts = append(counts, cli.Quantity(n, "Event Grid topic"))
 	}
 	if n := len(content.TaskHubs); n > 0 {
 		counts = append(counts, cli.Quantity(n, "task hub"))

@@ -4,6 +4,8 @@ import (
 	"bytes"
 	"encoding/json"
 	"fmt"
+	"net/http"
+	"net/http/httptest"
 	"os"
 	"strings"
 	"testing"
@@ -24,7 +26,7 @@ func checkText(t *testing.T, content string, flags ...string) (stdout, stderr st
 
 func TestCheckAcceptsTheExample(t *testing.T) {
 	example := string(must(os.ReadFile("../../docs/Config.example.json")))
-	const summary = "ok: 3 queues, 1 topic, 3 subscriptions, 3 rules, 1 key, 0 warnings\n"
+	const summary = "ok: 3 queues, 1 topic, 3 subscriptions, 3 rules, 1 key, 1 event hub, 2 Event Grid topics, 1 task hub, 0 warnings\n"
 	if stdout, stderr, err := checkText(t, example); stdout != summary || stderr != "" || err != nil {
 		t.Error(stdout, stderr, err)
 	}
@@ -48,6 +50,21 @@ func TestCheckFailsOnErrorsButNotOnWarnings(t *testing.T) {
 		t.Error(stdout, stderr, err)
 	}
 	wantRefusal(t, "no file was given", "check")
+}
+
+func TestCheckCallsNoWebhookAndWarnsOfWhatNeedsDev(t *testing.T) {
+	hook := httptest.NewServer(http.HandlerFunc(func(http.ResponseWriter, *http.Request) { t.Error("it was called") }))
+	defer hook.Close()
+	const file = `{"Peeklock": {"EventGrid": {"Topics": [{"Name": "orders", "Key": "hush", "Subscriptions": [{"Name": "hook", "Properties":
+		{"destination": {"endpointType": "WebHook", "properties": {"endpointUrl": "%s/in?code=hush"}}}}]}]}}}`
+	stdout, stderr, err := checkText(t, fmt.Sprintf(file, hook.URL), "--print")
+	if err != nil || !strings.HasSuffix(stderr, "1 Event Grid topic, 0 warnings\n") || !strings.Contains(stdout, hook.URL+"/in") || strings.Contains(stdout, "hush") {
+		t.Error(stdout, stderr, err)
+	}
+	stdout, stderr, err = checkText(t, fmt.Sprintf(file, "http://app.invalid"))
+	if err != nil || !strings.HasSuffix(stdout, "1 warning\n") || !strings.HasPrefix(stderr, "warning: Config.json:2: ") || !strings.Contains(stderr, "--dev") {
+		t.Error(stdout, stderr, err)
+	}
 }
 
 func TestCheckKnowsTheQuotas(t *testing.T) {

@@ -113,7 +113,7 @@ func (c *call) sessions() (wire.SessionList, error) {
 
 // config gives the topology as a config file.
 func (c *call) config() (json.RawMessage, error) {
-	model, err := config.Services{Manager: c.Manager, TaskHubs: c.TaskHubs}.Export(c.ctx)
+	model, err := config.Services{Manager: c.Manager, EventGrid: c.EventGrid, TaskHubs: c.TaskHubs}.Export(c.ctx)
 	if err != nil {
 		return nil, err
 	}

@@ -59,7 +59,7 @@ func (s Services) Apply(ctx context.Context, c *Config) (Result, error) {
 			plans = append(plans, p)
 		}
 	}
-	changes, err := found.planServices(s, c)
+	changes, err := found.planServices(ctx, s, c)
 	if result.Warnings = found.sorted(nil); err != nil || found.errors > 0 {
 		return Result{}, cmp.Or(err, result.Warnings.Err())
 	}

@@ -21,6 +21,7 @@ type Model struct {
 	Keys           []auth.Key
 	Issuer         auth.IssuerConfig
 	EventHubs      []*EventHub
+	GridTopics     []*GridTopic
 	TaskHubs       []*TaskHub
 }
 
@@ -99,6 +100,7 @@ func newReader() *reader {
 func (r *reader) finish(paths []string) *Config {
 	r.checkForwarding()
 	r.checkEventHubs()
+	r.checkEventGrid()
 	r.checkBindings()
 	r.Problems, r.Errors, r.Warnings = r.sorted(paths), r.errors, r.warnings
 	return &r.Config

@@ -12,7 +12,7 @@ import (
 var (
 	rootShape       = newShape("the top level", "UserConfig", "Peeklock")
 	userConfigShape = newShape(`"UserConfig"`, "Namespaces", "NamespaceConfig", "Logging", "LoggingConfig")
-	peeklockShape   = newShape(`"Peeklock"`, "Keys", "OIDC", "TaskHubs|TaskHub")
+	peeklockShape   = newShape(`"Peeklock"`, "Keys", "OIDC", "EventGrid", "TaskHubs|TaskHub")
 	loggingShape    = newShape(`"Logging"`, "Type")
 	namespaceShape  = newShape("a namespace", "Name", "Queues", "Topics")
 
@@ -33,7 +33,7 @@ var (
 func init() {
 	homesOfKeys = []*shape{
 		rootShape, userConfigShape, namespaceShape, peeklockShape, issuerShape, ruleShape, correlationShape,
-		hubNamespaceShape, eventHubShape, taskHubShape, bindingShape,
+		hubNamespaceShape, eventHubShape, gridTopicShape, taskHubShape, bindingShape,
 	}
 	for _, kind := range []manage.Kind{manage.Queue, manage.Topic, manage.Subscription} {
 		propertiesShapes[kind] = propertiesShape(kind)
@@ -71,6 +71,7 @@ func (r *reader) readDocument(file string, data []byte) {
 	}
 	ours := r.objectWith(sections["Peeklock"], peeklockShape, func(v value) { r.ignoreSection(v, peeklockShape) })
 	r.readAccess(ours)
+	r.readEventGrid(ours["EventGrid"])
 	for _, v := range ours["TaskHubs"].list() {
 		r.readTaskHub(v)
 	}
@@ -78,7 +79,7 @@ func (r *reader) readDocument(file string, data []byte) {
 
 // ignoreSection does not let a whole topology go missing with only a warning.
 func (r *reader) ignoreSection(v value, s *shape) {
-	if !v.blank() && topologyShape.has(v.key) {
+	if !v.blank() && (topologyShape.has(v.key) || topologyShape.has(s.nearest(v.key)) && s == peeklockShape) {
 		r.fail(v.at, "%s", s.advise(v.key))
 	} else {
 		r.ignore(v, s)

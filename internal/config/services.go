@@ -9,14 +9,18 @@ import (
 	"strings"
 
 	"github.com/peeklock/peeklock/broker"
+	"github.com/peeklock/peeklock/internal/eventgrid"
 	"github.com/peeklock/peeklock/internal/manage"
 	"github.com/peeklock/peeklock/internal/taskhub"
 )
 
 // Services are the parts of a server that files configure. One that the files do not speak of may be nil.
 type Services struct {
-	Manager  *manage.Manager
-	TaskHubs *taskhub.Service
+	Manager   *manage.Manager
+	EventGrid *eventgrid.Service
+	TaskHubs  *taskhub.Service
+
+	Dev bool // the server runs with --dev
 }
 
 // change is what must happen to one thing that a service keeps.
@@ -29,9 +33,19 @@ type change struct {
 func errorOf[T any](_ T, err error) error { return err }
 
 // planServices returns the changes in the order in which they must be made.
-func (r *report) planServices(s Services, c *Config) (all []change, err error) {
+func (r *report) planServices(ctx context.Context, s Services, c *Config) (all []change, err error) {
 	for _, h := range c.EventHubs {
 		all = append(all, r.planEventHub(s.Manager, h))
+	}
+	for _, t := range c.GridTopics {
+		if s.EventGrid == nil {
+			break
+		}
+		changes, err := r.planGridTopic(ctx, s, t)
+		if err != nil {
+			return nil, t.at.fault(err)
+		}
+		all = append(all, changes...)
 	}
 	for _, h := range c.TaskHubs {
 		if s.TaskHubs == nil {
@@ -67,6 +81,9 @@ func (s Services) Export(ctx context.Context) (m Model, err error) {
 	}
 	for _, h := range s.Manager.Hubs() {
 		m.EventHubs = append(m.EventHubs, &EventHub{Name: h.Name, HubSpec: h.HubSpec})
+	}
+	if s.EventGrid != nil {
+		m.GridTopics = exportEventGrid(s.EventGrid)
 	}
 	if s.TaskHubs != nil {
 		for _, hub := range s.TaskHubs.Hubs() {
@@ -159,14 +176,19 @@ func (r *reader) word(v value) string { return strings.TrimSpace(r.text(v)) }
 // set reads a list of names whose order does not count. It never returns nil.
 func (r *reader) set(v value) (names []string) {
 	for _, item := range v.list() {
-		name := r.word(item)
-		if strings.Contains(name, ",") && v.kind != '[' {
-			r.fail(v.at, `%.60q has a comma, so it may be one name or several: write a list, as ["a", "b"]`, v.key)
-		} else if name != "" {
+		if name := r.word(item); name != "" {
+			r.refuseCommas(v)
 			names = append(names, name)
 		}
 	}
 	return listed(sorted(names))
+}
+
+// refuseCommas is for a value that stands in place of a list.
+func (r *reader) refuseCommas(v value) {
+	if v.kind == '"' && strings.Contains(v.text, ",") {
+		r.fail(v.at, `%.60q has a comma, so it may be one name or several: write a list, as ["a", "b"]`, v.key)
+	}
 }
 
 // sorted returns nil for no names.

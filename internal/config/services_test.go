@@ -6,6 +6,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/peeklock/peeklock/internal/eventgrid"
 	"github.com/peeklock/peeklock/internal/taskhub"
 )
 
@@ -17,9 +18,11 @@ type server struct {
 
 func serve(t *testing.T) server {
 	m := open(t, nil).Manager
+	grid := must(eventgrid.Open(eventgrid.Options{Namespace: m.Namespace(), Logger: slog.New(slog.DiscardHandler)}))
+	t.Cleanup(grid.Close)
 	hubs := must(taskhub.Open(t.Context(), m, slog.New(slog.DiscardHandler)))
 	t.Cleanup(hubs.Close)
-	return server{Services{Manager: m, TaskHubs: hubs}, t}
+	return server{Services{Manager: m, EventGrid: grid, TaskHubs: hubs}, t}
 }
 
 // apply wants so many things created, changed and unchanged, and returns the warnings.

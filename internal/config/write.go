@@ -36,6 +36,9 @@ func Write(w io.Writer, m Model) error {
 	}
 	document := ordered{{"UserConfig", user}}
 	ours := showAccess(m)
+	if len(m.GridTopics) > 0 {
+		ours = append(ours, pair{"EventGrid", showEventGrid(m.GridTopics)})
+	}
 	if len(m.TaskHubs) > 0 {
 		ours = append(ours, pair{"TaskHubs", showTaskHubs(m.TaskHubs)})
 	}

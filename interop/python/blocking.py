@@ -4,8 +4,11 @@ import asyncio
 import inspect
 import threading
 from collections.abc import Callable, Iterator
+from concurrent.futures import Future
 from contextlib import contextmanager
 from typing import Any
+
+_ASYNC_MODULES = ("azure.servicebus.aio", "azure.eventhub.aio", "azure.core.async_paging")
 
 
 @contextmanager
@@ -46,6 +49,10 @@ class Blocking:
         while (item := self._run(anext, items, None)) is not None:
             yield item
 
+    def begin(self, name: str, **kwargs: Any) -> Future[Any]:
+        """Starts a call that does not return by itself."""
+        return asyncio.run_coroutine_threadsafe(getattr(self._target, name)(**kwargs), self._loop)
+
     def _run(self, function: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
         async def call() -> Any:
             result = function(*map(_unwrap, args), **{name: _unwrap(value) for name, value in kwargs.items()})
@@ -54,7 +61,7 @@ class Blocking:
         return self._wrap(asyncio.run_coroutine_threadsafe(call(), self._loop).result())
 
     def _wrap(self, value: Any) -> Any:
-        is_async = type(value).__module__.startswith(("azure.servicebus.aio", "azure.core.async_paging"))
+        is_async = type(value).__module__.startswith(_ASYNC_MODULES)
         return Blocking(value, self._loop) if is_async else value
 
 

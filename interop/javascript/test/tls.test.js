@@ -13,13 +13,15 @@ test("without the CA", async (t) => {
 });
 
 // Node reads NODE_EXTRA_CA_CERTS only as it starts, and the CA is as new as the host.
-test("with the CA: trusting.js", async (t) => {
-  const child = spawn(process.execPath, ["--test-reporter=spec", fileURLToPath(new URL("trusting.js", import.meta.url))], {
-    env: { NODE_EXTRA_CA_CERTS: host.caFile, PEEKLOCK_GREETING: JSON.stringify(host) },
-    stdio: ["ignore", "pipe", "inherit"],
-    signal: t.signal,
+for (const file of ["trusting.js", "eventhubs-trusting.js"]) {
+  test(`with the CA: ${file}`, async (t) => {
+    const child = spawn(process.execPath, ["--test-reporter=spec", fileURLToPath(new URL(file, import.meta.url))], {
+      env: { NODE_EXTRA_CA_CERTS: host.caFile, PEEKLOCK_GREETING: JSON.stringify(host) },
+      stdio: ["ignore", "pipe", "inherit"],
+      signal: t.signal,
+    });
+    const [report, [status]] = await Promise.all([text(child.stdout), once(child, "exit")]);
+    assert.equal(status, 0, report);
+    assert.match(report, /pass [1-9]/);
   });
-  const [report, [status]] = await Promise.all([text(child.stdout), once(child, "exit")]);
-  assert.equal(status, 0, report);
-  assert.match(report, /pass [1-9]/);
-});
+}

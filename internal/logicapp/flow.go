@@ -48,6 +48,7 @@ type flow struct {
 	depot       *depot.Depot
 	turns, work *depot.Lane
 	log         *slog.Logger
+	subscriber  *listener // of an Event Grid trigger, or nil
 
 	versions sync.Map // of *definition.Workflow
 	flights  flights

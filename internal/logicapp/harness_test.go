@@ -101,6 +101,8 @@ func (r *rig) Listen(ctx context.Context, trigger plug.Trigger) error {
 
 func (*rig) Subscribe(context.Context, []plug.Trigger) error { return nil }
 
+func (*rig) Problem(context.Context, plug.Trigger) error { return nil }
+
 func (*rig) Ended(string) {}
 
 const manual = `"triggers": {"manual": {"type": "Request", "kind": "Http"}}`

@@ -36,10 +36,26 @@ func (s *Service) subscribe(ctx context.Context) error {
 		} else if _, err := f.depot.OpenLane(ctx, inboxLane, depot.LaneConfig{}); err != nil {
 			return err
 		} else if t, why := f.newListener(); why == nil { // or else listen reports it
-			triggers = append(triggers, t)
+			f.subscriber, triggers = t, append(triggers, t)
 		}
 	}
-	return s.options.Connectors.Subscribe(ctx, triggers)
+	if err := s.options.Connectors.Subscribe(ctx, triggers); err != nil {
+		return err
+	}
+	for _, f := range s.flows {
+		if problem := f.subscriptionProblem(ctx); problem != nil {
+			f.log.Warn("a workflow's trigger cannot start runs", "cause", problem)
+		}
+	}
+	return nil
+}
+
+// subscriptionProblem is asked for each time, since topics come and go without word.
+func (f *flow) subscriptionProblem(ctx context.Context) error {
+	if f.subscriber == nil {
+		return nil
+	}
+	return f.subscriber.discreet(f.service.options.Connectors.Problem(ctx, f.subscriber))
 }
 
 func (t *listener) Inbox() plug.Inbox {

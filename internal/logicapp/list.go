@@ -73,6 +73,8 @@ func (f *flow) describe(ctx context.Context) (wire.Workflow, error) {
 	}
 	if problem := f.problem.Load(); problem != nil {
 		w.Trigger.Problem = *problem
+	} else if problem := f.subscriptionProblem(ctx); problem != nil {
+		w.Trigger.Problem = problem.Error()
 	}
 	return w, err
 }

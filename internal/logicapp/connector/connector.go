@@ -19,13 +19,13 @@ import (
 	"github.com/peeklock/peeklock/internal/logicapp/plug"
 )
 
-// Connectors is [plug.Connectors]. No goroutine of its own outlasts a call.
+// Connectors is [plug.Connectors]. It runs no goroutine of its own.
 type Connectors struct {
 	namespace *actors.Namespace
 	held      *holdings
 
-	grid       *eventgrid.Service
-	subscribed subscriptions
+	grid    *eventgrid.Service
+	inboxes []eventgrid.Inbox // set at the start
 }
 
 // New returns the connectors of a namespace.

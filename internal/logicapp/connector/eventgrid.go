@@ -7,10 +7,8 @@ import (
 	"fmt"
 	"net/http"
 	"slices"
-	"sync"
 	"time"
 
-	"github.com/peeklock/peeklock/clockx"
 	"github.com/peeklock/peeklock/internal/eventgrid"
 	"github.com/peeklock/peeklock/internal/eventgrid/event"
 	"github.com/peeklock/peeklock/internal/logicapp/definition"
@@ -72,57 +70,40 @@ func (c *Connectors) gridTopic(name string) (*eventgrid.Topic, error) {
 	return topics[0], nil
 }
 
-// recheck is how soon, in real time, a trigger notices that its topic has come or gone.
-const recheck = 500 * time.Millisecond
-
-// subscriptions is those of all triggers, which Event Grid keeps as one list.
-type subscriptions struct {
-	mu       sync.Mutex
-	inboxes  []eventgrid.Inbox
-	problems map[string]error // by the inbox's name
-	checked  time.Time
-}
-
-// Subscribe gives these triggers a subscription each, and removes those of any others.
+// Subscribe gives these triggers a subscription each, now or when their topic is created, and removes those of any others.
 func (c *Connectors) Subscribe(ctx context.Context, triggers []plug.Trigger) error {
-	s := &c.subscribed
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	s.inboxes = nil
+	c.inboxes = nil
 	for _, trigger := range triggers {
 		if wanted, err := definition.ParseSubscription(trigger.Inputs()); err == nil { // or else Listen reports it
 			to := trigger.Inbox()
-			s.inboxes = append(s.inboxes, eventgrid.Inbox{Topic: wanted.Topic, Filter: wanted.Filter, Name: to.Name, Depot: to.Depot, Lane: to.Lane})
+			c.inboxes = append(c.inboxes, eventgrid.Inbox{Topic: wanted.Topic, Filter: wanted.Filter, Name: to.Name, Depot: to.Depot, Lane: to.Lane})
 		}
 	}
-	return s.keep(ctx, c.grid)
-}
-
-func (s *subscriptions) keep(ctx context.Context, grid *eventgrid.Service) error {
-	errs, err := grid.KeepInboxes(ctx, s.inboxes)
-	s.problems, s.checked = map[string]error{}, clockx.Real().Now()
-	for i, problem := range errs {
-		s.problems[s.inboxes[i].Name] = problem
-	}
+	_, err := c.grid.KeepInboxes(ctx, c.inboxes) // Problem has the others
 	return err
 }
 
-// problemOf says why a trigger gets no events, or not in the schema that it asks for.
-func (c *Connectors) problemOf(ctx context.Context, inbox string, wanted definition.Subscription) (err error) {
-	s := &c.subscribed
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	if clockx.Real().Now().Sub(s.checked) >= recheck {
-		err = s.keep(ctx, c.grid)
+// Problem says why an Event Grid trigger gets no events, or not in the schema that it asks for.
+func (c *Connectors) Problem(ctx context.Context, trigger plug.Trigger) error {
+	wanted, err := definition.ParseSubscription(trigger.Inputs())
+	if err != nil {
+		return err
 	}
-	if topic, missing := c.grid.Topic(wanted.TopicName()); missing != nil {
-		return cmp.Or(s.problems[inbox], err)
-	} else if topic.Settings().Kind == eventgrid.Namespace {
+	name := trigger.Inbox().Name
+	for _, topic := range c.grid.Topics() {
+		if _, err := topic.Subscription("workflow_" + name); err == nil {
+			schema := topic.Input().Schema
+			return schema.DeliversAs(cmp.Or(wanted.Schema, schema))
+		}
+	}
+	if topic, err := c.grid.Topic(wanted.TopicName()); err == nil && topic.Settings().Kind == eventgrid.Namespace {
 		return fmt.Errorf("%q is a namespace topic, which is pulled from: give the trigger a custom or a system topic", topic.Name())
-	} else if wanted.Schema != "" {
-		err = cmp.Or(err, topic.Input().Schema.DeliversAs(wanted.Schema))
 	}
-	return cmp.Or(s.problems[inbox], err)
+	errs, err := c.grid.KeepInboxes(ctx, c.inboxes) // another try, which gives the cause
+	if i := slices.IndexFunc(c.inboxes, func(inbox eventgrid.Inbox) bool { return inbox.Name == name }); i >= 0 && i < len(errs) {
+		return errs[i]
+	}
+	return err
 }
 
 func (c *Connectors) listenToEventGrid(ctx context.Context, trigger plug.Trigger) error {
@@ -130,19 +111,13 @@ func (c *Connectors) listenToEventGrid(ctx context.Context, trigger plug.Trigger
 	if err != nil {
 		return err
 	}
-	var watching sync.WaitGroup
-	defer watching.Wait()
-	watching.Go(func() {
-		for ctx.Err() == nil {
-			if err := c.problemOf(ctx, trigger.Inbox().Name, wanted); ctx.Err() == nil {
-				trigger.Report(err)
-			}
-			_ = clockx.SleepUntil(ctx, clockx.Real(), clockx.Real().Now().Add(recheck)) // fails only with its context
-		}
-	})
 	splits := trigger.Workflow().Trigger.SplitOn != nil
 	return persist(ctx, trigger, func() error {
-		return trigger.Drain(ctx, func(stored []byte) expr.Value { return notification(stored, wanted.Schema, splits) })
+		err := trigger.Drain(ctx, func(stored []byte) expr.Value { return notification(stored, wanted.Schema, splits) })
+		if err == nil {
+			trigger.Report(nil)
+		}
+		return err
 	})
 }
 

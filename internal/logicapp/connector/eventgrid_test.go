@@ -113,13 +113,10 @@ func TestATriggerFollowsItsTopic(t *testing.T) {
 		for mention, settings := range map[string]wire.GridTopicSettings{"namespace topic": {Kind: "namespace"}, cloudEvents: {InputSchema: cloudEvents}} {
 			r.wantMention(r.workflow().Trigger.Problem, `no Event Grid topic "news"`)
 			r.putTopic("news", settings)
-			r.pass(time.Second)
 			r.wantMention(r.workflow().Trigger.Problem, mention)
 			must(0, r.connectors.grid.DeleteTopic(r.Context(), "news"))
-			r.pass(time.Second)
 		}
 		r.putTopic("news", wire.GridTopicSettings{})
-		r.pass(time.Second)
 		r.publish("a")
 		r.want("problem, and subjects", r.workflow().Trigger.Problem+r.told(), "a")
 

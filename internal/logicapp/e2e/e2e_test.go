@@ -114,11 +114,10 @@ func TestOneWorkflowPublishesAnEventAndAnotherTakesIt(t *testing.T) {
 			builtIn("eventGridPublisher", "publishEvents", `{"events": [{"id": "@guid()", "subject": "orders", "eventType": "Ordered", "data": "@triggerBody()"}]}`)),
 		"app/peeklock.json", `{"connectors": {"eventGridPublisher": {"topic": "news"}}}`)
 	s.serve("--memory", "--queue", "out")
-	s.await("a problem", func() bool { return s.workflow().Trigger.Problem != "" })
+	s.want("it lacks its topic", strings.Contains(s.workflow().Trigger.Problem, `"news"`), true)
 	for _, topic := range []string{"other", "news"} {
 		api[any](s, "PUT", "/eventgrid/topics/"+topic, "{}")
 	}
-	s.await("no problem", func() bool { return s.workflow().Trigger.Problem == "" })
 	s.run("workflow", "trigger", "source", "7")
 	s.await("the message", func() bool { return s.bodies("out") == "7" })
 }

@@ -20,6 +20,9 @@ type Connectors interface {
 	// Subscribe is told at the start of all the Event Grid triggers, even if there are none.
 	Subscribe(ctx context.Context, triggers []Trigger) error
 
+	// Problem says why one of them gets no events now, as when its topic is missing.
+	Problem(ctx context.Context, trigger Trigger) error
+
 	// Listen runs a trigger until ctx ends, as it does at a stop or a reset. If it
 	// returns an error before that, the error is shown as the trigger's problem,
 	// and Listen is called again after a pause.

@@ -93,7 +93,9 @@ func TestCheckTakesWorkflowsBesideConfigFiles(t *testing.T) {
 	}
 	var model struct {
 		UserConfig any
-		Workflows  []struct{ Actions map[string]struct{ Type string } }
+		Workflows  []struct {
+			Actions map[string]struct{ Type string }
+		}
 	}
 	for documents := json.NewDecoder(strings.NewReader(stdout)); documents.More(); {
 		must(0, documents.Decode(&model))

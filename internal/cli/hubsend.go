@@ -31,7 +31,7 @@ func (a *app) sendToHub() *cobra.Command {
 			case err != nil:
 			case len(rest) > 0 && (lines || a.given("file")):
 				err = errors.New("a body was given twice: leave out the argument, or --file and --jsonl")
-			case lines && !(isZero(m) && isZero(to)):
+			case lines && (!isZero(m) || !isZero(to)):
 				err = errors.New("with --jsonl each line has its own fields: put them there, and leave out the flags")
 			case to.Partition != "" && to.PartitionKey != "":
 				err = errors.New("a key chooses the partition: leave out --partition or --partition-key")

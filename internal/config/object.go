@@ -120,9 +120,9 @@ func (s *shape) advise(key string) string {
 // members is an object's values, by their keys' proper names.
 type members map[string]value
 
-// object returns the members that a shape knows, and warns of the others.
-func (r *reader) object(v value, s *shape) members {
-	return r.objectWith(v, s, func(stray value) { r.ignore(stray, s) })
+// object is for a section that has no effect, and warns of the members that its shape lacks.
+func (r *reader) object(v value, s *shape) {
+	r.objectWith(v, s, func(stray value) { r.ignore(stray, s) })
 }
 
 func (r *reader) ignore(stray value, s *shape) {
@@ -133,6 +133,7 @@ func (r *reader) ignore(stray value, s *shape) {
 	r.warn(stray.at, "ignored, since %s", advice)
 }
 
+// objectWith returns the members that a shape knows, and hands over the others.
 func (r *reader) objectWith(v value, s *shape, unknown func(value)) members {
 	found := members{}
 	if !v.present() || v.blank() && v.kind != '{' {

@@ -110,5 +110,9 @@ func storedSecret(handle *store.Store) (string, error) {
 		return "", err
 	}
 	secret := base64.StdEncoding.EncodeToString(random)
-	return secret, s.Commit([]storage.Op{journal.FormatOp(), journal.RootKeyOp(secret)})
+	ops := []storage.Op{journal.RootKeyOp(secret)}
+	if catalog.Fresh { // or else it would lower the version
+		ops = append(ops, journal.FormatOp())
+	}
+	return secret, s.Commit(ops)
 }

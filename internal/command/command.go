@@ -231,6 +231,10 @@ type Arrive struct {
 	is
 	Source   journal.EntityID
 	Arrivals []shipment.Arrival
+
+	// Offer is the source's epoch and a count, in a cluster. An offer that the source
+	// has given up on may still arrive, and must not be taken after a later one.
+	Offer [2]int64
 }
 
 // Reply answers a command. If Err is set, nothing else is.

@@ -100,13 +100,50 @@ func ReadCatalog(from storage.Reader) (Catalog, error) {
 	return c, err
 }
 
-// ReadEntity reads the description of an entity that is in the catalog.
+// ErrNoEntity means that the catalog has no such name.
+var ErrNoEntity = errors.New("it is not in the store")
+
+// ReadEntity reads the description of an entity.
 func ReadEntity(from storage.Reader, name string) (Entity, error) {
 	values, err := from.Get(catalogKey(name))
 	if err != nil {
 		return Entity{}, err
+	} else if values[0] == nil {
+		return Entity{}, ErrNoEntity
 	}
 	return parseEntity(catalogKey(name), values[0])
+}
+
+// ReadLastID returns the highest id that an entity has had.
+func ReadLastID(from storage.Reader) (EntityID, error) {
+	switch values, err := from.Get(lastIDKey); {
+	case err != nil || values[0] == nil:
+		return 0, err
+	case len(values[0]) != 8:
+		return 0, corrupt(lastIDKey, errMalformed)
+	default:
+		return EntityID(readInt(values[0])), nil
+	}
+}
+
+// Description is how an entity is shown to those who look it up.
+func (e Entity) Description() Subscription {
+	return Subscription{Name: e.Name, Settings: e.Settings, Profile: e.Profile, Hub: e.Hub}
+}
+
+// ReadDescriptions returns an entity's own description and those of its subscriptions, and loads nothing else.
+func ReadDescriptions(from storage.Reader, e Entity) ([]Subscription, error) {
+	all := []Subscription{e.Description()}
+	if e.Kind != KindTopic && e.Kind != KindDepot {
+		return all, nil
+	}
+	err := replay(from, e.ID, []restorerOf[*[]Subscription]{{kindSubscription, func(to *[]Subscription, sub Sub, _, value []byte) error {
+		s := Subscription{Sub: sub}
+		err := json.Unmarshal(value, &s)
+		*to = append(*to, s)
+		return err
+	}}}, &all)
+	return all, err
 }
 
 func parseEntity(key, value []byte) (e Entity, err error) {

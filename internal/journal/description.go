@@ -148,15 +148,20 @@ type Correlation struct {
 }
 
 // PutEntity notes an entity's new settings.
-func (j *Journal) PutEntity(e Entity) { j.add(storage.OpPut, catalogKey(e.Name), marshal(e)) }
+func (j *Journal) PutEntity(e Entity) {
+	j.open.Describes = true
+	j.add(storage.OpPut, catalogKey(e.Name), marshal(e))
+}
 
 // PutSubscription notes a new or changed subscription.
 func (j *Journal) PutSubscription(s Subscription) {
+	j.open.Describes = true
 	j.add(storage.OpPut, j.key(kindSubscription, s.Sub, 0), marshal(s))
 }
 
 // DeleteSubscription removes what is left of a subscription that has no messages.
 func (j *Journal) DeleteSubscription(sub Sub) {
+	j.open.Describes = true
 	j.writeCounters() // or its own would be written after it has gone
 	for _, kind := range [...]byte{kindSubscription, kindLastNumber, kindRule, kindState, kindStateSize} {
 		j.add(storage.OpDeleteRange, j.key(kind, sub, 0), j.key(kind, sub+1, 0))

@@ -13,9 +13,10 @@ import (
 // may delete what they read, as a receive-and-delete does. That order is also
 // why a body never has to outlive its message, and recovery meets no orphans.
 type Step struct {
-	Ops    []storage.Op
-	reads  []*read
-	weight int
+	Ops       []storage.Op
+	Describes bool // it changes the settings of the entity or of a subscription
+	reads     []*read
+	weight    int
 }
 
 type read struct {

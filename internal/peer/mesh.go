@@ -17,6 +17,9 @@ type Mesh interface {
 	// membership cannot be reached, it is the last that was known. It does not wait.
 	Members() []string
 
+	// Connected reports whether membership has answered in the last few seconds.
+	Connected() bool
+
 	// Changed has a value waiting whenever Members has changed. It has one reader.
 	Changed() <-chan struct{}
 

@@ -2,6 +2,7 @@ package storage
 
 import (
 	"sync"
+	"time"
 
 	"github.com/peeklock/peeklock/clockx"
 	"github.com/peeklock/peeklock/internal/insight"
@@ -17,6 +18,9 @@ type Committer struct {
 	stamp func() Op
 	pacer pacer
 
+	shared  Shared // nil unless other nodes have the store too
+	stamped time.Time
+
 	instant   bool
 	instantOp [1]Op
 	stampMu   sync.Mutex // from taking a stamp until it is stored, so that they are stored in order
@@ -31,8 +35,9 @@ type Committer struct {
 }
 
 type group struct {
-	ops  []Op
-	done func(error)
+	ops   []Op
+	done  func(error)
+	terms *Group // for a shared store; its Ops are not used
 }
 
 // maxBatchBytes ends a batch early, since a store holds a copy of all of it.
@@ -49,17 +54,36 @@ func NewCommitter(s Store, stamp func() Op) *Committer {
 	return c
 }
 
+// NewSharedCommitter is [NewCommitter] for a node of a cluster.
+func NewSharedCommitter(s Shared, stamp func() Op) *Committer {
+	c := NewCommitter(s, stamp)
+	c.shared = s // before anything is submitted, so before its goroutine looks
+	return c
+}
+
 // Submit commits ops atomically, after all submitted earlier, and then calls
 // done, which must not block. After an error they may or may not be stored.
-func (c *Committer) Submit(ops []Op, done func(error)) {
+func (c *Committer) Submit(ops []Op, done func(error)) { c.submit(group{ops: ops, done: done}) }
+
+// SubmitGroup is Submit on a shared store. After [ErrFenced] nothing is stored.
+func (c *Committer) SubmitGroup(g Group, done func(error)) { c.submit(group{g.Ops, done, &g}) }
+
+// CommitGroup is SubmitGroup for a caller that can wait.
+func (c *Committer) CommitGroup(g Group) error {
+	result := make(chan error, 1)
+	c.SubmitGroup(g, func(err error) { result <- err })
+	return <-result
+}
+
+func (c *Committer) submit(g group) {
 	c.mu.Lock()
 	closed := c.closed
 	if !closed {
-		c.waiting = append(c.waiting, group{ops, done})
+		c.waiting = append(c.waiting, g)
 	}
 	c.mu.Unlock()
 	if closed {
-		done(ErrClosed)
+		g.done(ErrClosed)
 		return
 	}
 	c.nudge()
@@ -148,15 +172,40 @@ func (c *Committer) commitSome(groups []group) int {
 	}
 	n := len(batch)
 	start := clockx.Real().Now()
-	c.stampMu.Lock()
-	err := c.store.Commit(append(batch, []Op{c.stamp()})...)
-	c.stampMu.Unlock()
+	var fenced []bool
+	var err error
+	if c.shared != nil {
+		fenced, err = c.commitShared(groups[:n], start)
+	} else {
+		c.stampMu.Lock()
+		err = c.store.Commit(append(batch, []Op{c.stamp()})...)
+		c.stampMu.Unlock()
+	}
 	took := clockx.Real().Now().Sub(start)
 	c.mu.Lock()
 	c.times.Add(took)
 	c.mu.Unlock()
-	for _, g := range groups[:n] {
-		g.done(err)
+	for i, g := range groups[:n] {
+		if err == nil && fenced != nil && fenced[i] {
+			g.done(ErrFenced)
+		} else {
+			g.done(err)
+		}
 	}
 	return n
+}
+
+// commitShared stamps once a second at most, since all nodes would queue for that one record.
+func (c *Committer) commitShared(groups []group, now time.Time) ([]bool, error) {
+	batch := make([]Group, len(groups), len(groups)+1)
+	for i, g := range groups {
+		if g.terms != nil {
+			batch[i] = *g.terms
+		}
+		batch[i].Ops = g.ops
+	}
+	if now.Sub(c.stamped) >= time.Second {
+		batch, c.stamped = append(batch, Group{Ops: []Op{c.stamp()}}), now
+	}
+	return c.shared.CommitEach(batch)
 }

@@ -3,7 +3,10 @@ package storage
 import (
 	"context"
 	"errors"
+	"math/rand/v2"
 	"time"
+
+	"github.com/peeklock/peeklock/clockx"
 )
 
 // Shared is a store that several nodes have open at once. The safety of a cluster
@@ -26,11 +29,14 @@ type Shared interface {
 	Enlist(ctx context.Context, address string, term time.Duration) (LeaseID, error)
 
 	// Renew makes a lease last for term from now, even one that has run out. It returns
-	// [ErrRevoked] if the lease has been resigned, or if anything was taken from it.
+	// [ErrRevoked] if the lease has been resigned or evicted, or if anything was taken from it.
 	Renew(ctx context.Context, lease LeaseID, term time.Duration) error
 
 	// Resign ends a lease at once.
 	Resign(ctx context.Context, lease LeaseID) error
+
+	// Evict keeps another node's lease from being renewed. It still runs to its end.
+	Evict(ctx context.Context, lease LeaseID) error
 
 	// Leases returns those that are running, oldest first.
 	Leases(ctx context.Context) ([]Lease, error)
@@ -94,3 +100,21 @@ var (
 	ErrHeld    = errors.New("another node has it")
 	ErrFenced  = errors.New("another node has taken it")
 )
+
+// Exclusively calls change, which reads and then commits under the tenure that it is
+// given. If that returns [ErrFenced], another node came between, and it is called again.
+func Exclusively(ctx context.Context, s Shared, change func(Tenure) error) error {
+	for longest := 4 * time.Millisecond; ; longest = min(2*longest, time.Second) {
+		tenure, err := s.Seize(ctx, Topology)
+		if err == nil {
+			err = change(tenure)
+		}
+		if !errors.Is(err, ErrFenced) {
+			return err
+		}
+		system := clockx.Real()
+		if clockx.SleepUntil(ctx, system, system.Now().Add(rand.N(longest))) != nil { //nolint:gosec // it only keeps nodes from meeting again
+			return err
+		}
+	}
+}

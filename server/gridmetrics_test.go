@@ -36,7 +36,7 @@ func TestEventGridHasMetricsAndAResetEmptiesIt(t *testing.T) {
 	expect(
 		`published_events_total{topic="orders"} 2`, `unmatched_events_total{topic="orders"} 1`,
 		`matched_events_total{subscription="good",topic="orders"} 1`, `subscription_problem{subscription="good",topic="orders"} 0`,
-		`delivery_attempts_total{outcome="Delivered",subscription="good",topic="orders"} 1`,
+		`delivery_attempts_total{outcome="Forwarded",subscription="good",topic="orders"} 1`,
 		`delivery_attempts_total{outcome="NotFound",subscription="slow",topic="orders"} 1`,
 		`events{state="retrying",subscription="slow",topic="orders"} 1`, `events{state="dead",subscription="lost",topic="orders"} 1`,
 		`oldest_event_age_seconds{subscription="slow",topic="orders"} 20`, `oldest_event_age_seconds{subscription="good",topic="orders"} 0`,

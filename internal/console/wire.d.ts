@@ -91,4 +91,29 @@ declare namespace Wire {
     message?: Origin; resubmits?: string; cancelledBy?: string; pending?: number; approvals?: WorkflowApproval[];
     trigger?: WorkflowAction; actions?: WorkflowAction[]; outputs?: WorkflowContent;
   }
+
+  interface GridTopic { name: string; kind: string; inputSchema: string; published: number; unmatched: number; subscriptions: GridSubscription[] }
+  interface GridKeys { endpoint: string; key: string; secondKey: string }
+  interface GridSubscription {
+    name: string; provisioningState: string; problem?: string;
+    properties: { destination?: { endpointType: string; properties: { endpointBaseUrl?: string; resourceId?: string } } };
+    pending: number; inFlight: number; retrying: number; deadLetters: number; oldest?: string;
+    matched: number; outcomes: Record<string, number>; deadReasons: Record<string, number>;
+  }
+  interface GridAttempt { at: string; outcome: string; status?: number; detail?: string }
+  interface GridEvent {
+    sequenceNumber: number; id: string; type: string; subject: string; publishTime: string;
+    attempts: GridAttempt[]; deliveryAttempts: number; nextAttempt?: string; deadLetterReason?: string; written?: boolean;
+  }
+  interface GridEvents { events: GridEvent[]; next?: number }
+  interface GridChoice { sequenceNumbers?: number[]; all?: boolean }
+
+  interface EventHub {
+    name: string; partitionCount: number; retention: string; consumerGroups: string[];
+    events: number; sizeInBytes: number; appended: number; readers: number; lastEnqueuedAt?: string; unavailable?: boolean;
+  }
+  interface ConsumerGroup { name: string; readers: number; behind: number }
+  interface PartitionReader { group: string; who: string; ownerLevel?: number; since: string; behind: number }
+  interface Partition { id: string; events: number; sizeInBytes: number; firstSequenceNumber: number; lastSequenceNumber: number; lastEnqueuedAt?: string; readers: PartitionReader[] }
+  interface HubEvent extends Message { sequenceNumber: number; offset: number; enqueuedAt: string; size: number; undecodable?: string }
 }

@@ -1,4 +1,6 @@
 // The top navigation. A section's line here is all that adds its pages to the console.
+import { eventGridViews } from "./eventgrid/views.js";
+import { eventHubsViews } from "./eventhubs/views.js";
 import { entityView } from "./views/entity.js";
 import { messageView } from "./views/message.js";
 import { overview } from "./views/overview.js";
@@ -9,5 +11,7 @@ import { workflowViews } from "./workflows/views.js";
 /** Each has its views by their names in the URL. Its link opens the first. @type {[label: string, views: Record<string, View>][]} */
 export const sections = [
   ["Service Bus", { "": overview, entity: entityView, message: messageView }],
+  ["Event Grid", eventGridViews],
+  ["Event Hubs", eventHubsViews],
   ["Workflows", workflowViews],
 ];

@@ -29,10 +29,11 @@ export const encode = (query) => String(new URLSearchParams(Object.entries(query
 
 /**
  * @param {string} method @param {string} route @param {Query} query
- * @param {{body?: unknown, signal?: AbortSignal, token?: string}} options
+ * @param {{body?: unknown, signal?: AbortSignal, token?: string, raw?: boolean}} options
+ *   A body that is a string is JSON already, and raw leaves the answer as text. Both keep the digits of a big number.
  * @returns {Promise<any>}
  */
-export async function call(method, route, query, { body, signal, token } = {}) {
+export async function call(method, route, query, { body, signal, token, raw } = {}) {
   const header = token ?? (await authorization());
   const reads = method === "GET";
   let response, text;
@@ -41,7 +42,7 @@ export async function call(method, route, query, { body, signal, token } = {}) {
       method,
       cache: "no-store",
       headers: { ...(header && { Authorization: header }), ...(!reads && { "Content-Type": "application/json" }) },
-      body: body === undefined ? undefined : JSON.stringify(body),
+      body: body === undefined || typeof body === "string" ? body : JSON.stringify(body),
       signal: reads ? AbortSignal.any([AbortSignal.timeout(readTimeout), ...(signal ? [signal] : [])]) : undefined,
     });
     text = await response.text();
@@ -57,7 +58,7 @@ export async function call(method, route, query, { body, signal, token } = {}) {
     throw new Refusal(response.status, why);
   }
   latest = Date.parse(answer?.now) || latest;
-  return answer;
+  return raw ? text : answer;
 }
 
 /**
@@ -67,6 +68,8 @@ export async function call(method, route, query, { body, signal, token } = {}) {
  *   "/taskhub/instances": {instances: Wire.TaskInstance[], next?: string}, "/taskhub/instance": Wire.TaskInstance, "/taskhub/history": Wire.TaskHistory,
  *   "/workflows": {workflows: Wire.Workflow[]}, "/workflow": Wire.Workflow, "/workflows/sources": {sources: Wire.WorkflowSource[]},
  *   "/workflow/runs": {runs: Wire.WorkflowRun[], next?: string}, "/workflow/run": Wire.WorkflowRun, "/workflow/run/action": {actions: Wire.WorkflowAction[]},
+ *   "/eventhubs": {total: number, hubs: Wire.EventHub[]}, "/eventhub": Wire.EventHub, "/eventhub/groups": {groups: Wire.ConsumerGroup[]},
+ *   "/eventhub/partitions": {partitions: Wire.Partition[]}, "/eventhub/events": {events: Wire.HubEvent[], next: number, more: boolean},
  * }} Readings
  */
 

@@ -66,7 +66,7 @@ export function download(data, name) {
   setTimeout(() => URL.revokeObjectURL(url), 60_000);
 }
 
-/** @param {Wire.Stored} message */
+/** @param {Wire.Message & {sequenceNumber: number}} message */
 export function bodyCard(message) {
   const known = bodyText(message);
   const data = message.bodyBase64 ? Uint8Array.from(atob(message.bodyBase64), (c) => c.charCodeAt(0)) : new TextEncoder().encode(known);

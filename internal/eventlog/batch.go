@@ -1,6 +1,7 @@
 package eventlog
 
 import (
+	"bytes"
 	"errors"
 	"fmt"
 
@@ -53,6 +54,31 @@ func NewBatch(key string, events ...[]byte) (Batch, error) {
 
 // ParseBatch makes a batch of a body in which each data section is an encoded message.
 func ParseBatch(key string, body []byte) (Batch, error) {
+	b, err := measure(key, body)
+	if err == nil {
+		b.record = journal.BatchRecord(key, b.count, body)
+	}
+	return b, err
+}
+
+// Record returns what [RestoreBatch] needs to make the batch again on another node.
+func (b *Batch) Record() (key string, record []byte) { return b.key, b.record }
+
+// RestoreBatch makes a batch of another's [Batch.Record], which it checks and takes ownership of.
+func RestoreBatch(key string, record []byte) (Batch, error) {
+	body := record[min(len(record), len(journal.BatchRecord(key, 0, nil))):]
+	b, err := measure(key, body)
+	if err != nil {
+		return Batch{}, err
+	}
+	if b.record = record; !bytes.HasPrefix(record, journal.BatchRecord(key, b.count, nil)) {
+		b.record = journal.BatchRecord(key, b.count, body) // a log had already given it a place
+	}
+	return b, nil
+}
+
+// measure checks a body, and returns its batch without the record.
+func measure(key string, body []byte) (Batch, error) {
 	b := Batch{Partition: AnyPartition, key: key, size: len(body)}
 	for rest := body; len(rest) > 0; b.count++ {
 		b.lastAt = len(body) - len(rest)
@@ -68,7 +94,6 @@ func ParseBatch(key string, body []byte) (Batch, error) {
 	if err := checkBatch(key, b.count, b.size); err != nil {
 		return Batch{}, err
 	}
-	b.record = journal.BatchRecord(key, b.count, body)
 	return b, nil
 }
 

@@ -41,6 +41,17 @@ func (b Blob) Bytes() []byte {
 	return b.data
 }
 
+// BlobOf returns a blob of bytes that are at hand.
+func BlobOf(data []byte) Blob { return Blob{data: data} }
+
+// Luggage is what a broker.Delivery carries out of its receiver's sight.
+type Luggage struct {
+	Body, Changes []byte
+	Failures      uint32
+	Cause         Cause
+	Session       string
+}
+
 // Put stores a blob, and takes ownership of data.
 func (j *Journal) Put(key BlobKey, data []byte) {
 	j.blobs.put(key, data)

@@ -13,6 +13,7 @@ import (
 
 	"github.com/peeklock/peeklock/actors"
 	"github.com/peeklock/peeklock/broker"
+	"github.com/peeklock/peeklock/consumers"
 	"github.com/peeklock/peeklock/internal/command"
 	"github.com/peeklock/peeklock/internal/eventgrid/event"
 	"github.com/peeklock/peeklock/internal/eventgrid/sink"
@@ -59,6 +60,41 @@ func (s *Subscription) deadLetter(m *broker.ReceivedMessage, e event.Event) ([]b
 	}{reason, t.count(), last.Outcome, last.Status, t.Published, last.At})
 }
 
+// pause is a request that the writer hold no dead letter for a while. One whose
+// destination does not answer would otherwise always have one locked.
+type pause struct{ begun, over chan struct{} }
+
+func (s *Subscription) writeDeadLetters() {
+	for stopped := s.crew.ctx.Done(); s.crew.ctx.Err() == nil; {
+		shift := newCrew(s.crew.log)
+		shift.running.Go(func() { shift.consume(s.lane.DeadLetters(), consumers.Config{}, s.writeDeadLetter) })
+		select {
+		case <-stopped:
+			shift.stop()
+		case p := <-s.pauses:
+			shift.stop()
+			close(p.begun)
+			select {
+			case <-p.over:
+			case <-stopped:
+			}
+		}
+	}
+}
+
+func (s *Subscription) pauseWriter(ctx context.Context) (resume func()) {
+	p := pause{make(chan struct{}), make(chan struct{})}
+	if s.sink != nil {
+		select {
+		case s.pauses <- p:
+			<-p.begun
+		case <-s.crew.ctx.Done():
+		case <-ctx.Done():
+		}
+	}
+	return func() { close(p.over) }
+}
+
 // writeDeadLetter is the handler of the dead-letter queue's pool.
 func (s *Subscription) writeDeadLetter(ctx context.Context, m *broker.ReceivedMessage) error {
 	e, err := event.Read(m.Body)
@@ -74,7 +110,7 @@ func (s *Subscription) writeDeadLetter(ctx context.Context, m *broker.ReceivedMe
 		settlement = broker.Settlement{Outcome: broker.Abandon, Delay: writeGap}
 	}
 	if ctx.Err() == nil {
-		s.complain("its dead letters are not written, and are tried each minute", err)
+		s.complain(&s.unwritten, "its dead letters are not written, and are tried each minute", err)
 	}
 	return s.lane.DeadLetters().Settle(context.WithoutCancel(ctx), settlement, m)
 }
@@ -121,6 +157,10 @@ func numbersOf(messages []*broker.ReceivedMessage) (numbers []broker.SequenceNum
 }
 
 func (s *Subscription) triage(ctx context.Context, choice wire.GridChoice, op string, plan func([]*broker.ReceivedMessage) (command.Command, error)) (done int, err error) {
+	if named := len(choice.SequenceNumbers); choice.All == (named > 0) || named > maxChosen {
+		return 0, invalid("sequenceNumbers", "say which dead letters: give either all, or 1 to %d sequence numbers", maxChosen)
+	}
+	defer s.pauseWriter(ctx)()
 	queue := s.lane.DeadLetters()
 	act := func(dead []*broker.ReceivedMessage) error {
 		cmd, err := plan(dead)
@@ -128,16 +168,13 @@ func (s *Subscription) triage(ctx context.Context, choice wire.GridChoice, op st
 			_, err = actors.Plumbing{}.Change(ctx, queue, op, cmd)
 		}
 		if errors.Is(err, broker.ErrMessageNotFound) {
-			return fmt.Errorf("%w: a dead letter is being written to its destination, or has just been taken: try again", broker.ErrServerBusy)
+			return fmt.Errorf("%w: another caller has just taken a dead letter, or changed the subscription: try again", broker.ErrServerBusy)
 		} else if err == nil {
 			done += len(dead)
 		}
 		return err
 	}
-	switch named := len(choice.SequenceNumbers); {
-	case choice.All == (named > 0) || named > maxChosen:
-		return 0, invalid("sequenceNumbers", "say which dead letters: give either all, or 1 to %d sequence numbers", maxChosen)
-	case choice.All:
+	if choice.All {
 		err = eachPage(ctx, queue, act)
 		return done, err
 	}

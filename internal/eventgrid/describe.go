@@ -1,6 +1,7 @@
 package eventgrid
 
 import (
+	"cmp"
 	"context"
 	"maps"
 	"strings"
@@ -72,7 +73,7 @@ func (s *Subscription) describe(r command.Report) wire.GridSubscription {
 		Pending: r.Stats.Active, InFlight: r.Stats.Locked, Retrying: r.Stats.Delayed, DeadLetters: r.Stats.DeadLetters.Total(),
 		Oldest: r.Oldest, Matched: s.tally.matched.Load(), Outcomes: map[string]uint64{}, DeadReasons: map[string]uint64{},
 	}
-	switch problem := s.problem.Load(); {
+	switch problem := cmp.Or(s.unvalidated.Load(), s.unwritten.Load()); {
 	case out.State == awaitingManual:
 		out.Problem = "its webhook is not validated, so its events wait: " + errNoConsent[s.Schema].Error()
 	case out.State == failed:

@@ -39,6 +39,7 @@ type world struct {
 	ns    *actors.Namespace
 	web   pipes
 	began time.Time
+	dev   bool // from the next start on
 
 	mu        sync.Mutex
 	calls     []call
@@ -84,7 +85,7 @@ func (w *world) open() {
 	log := slog.New(slog.DiscardHandler)
 	w.ns = must(actors.Open(w.ctx, actors.Options{Store: storage.NewHandle(w.store), Logger: log}))
 	w.Service = must(eventgrid.Open(eventgrid.Options{
-		Namespace: w.ns, BaseURL: "http://localhost:5300", Logger: log, Outbound: outbound.Options{Resolve: resolve, Dial: w.dial},
+		Namespace: w.ns, BaseURL: "http://localhost:5300", Logger: log, Outbound: outbound.Options{Dev: w.dev, Resolve: resolve, Dial: w.dial},
 	}))
 }
 

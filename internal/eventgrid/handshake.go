@@ -135,7 +135,7 @@ func (s *Subscription) awaitConsent() bool {
 		if ctx.Err() != nil {
 			return false
 		}
-		if s.complain("its webhook is not validated, so its events wait", err); err != nil {
+		if s.complain(&s.unvalidated, "its webhook is not validated, so its events wait", err); err != nil {
 			nap, wake := context.WithCancel(ctx)
 			timer := clockx.Real().At(clockx.Real().Now().Add(pause), wake)
 			select {
@@ -148,7 +148,7 @@ func (s *Subscription) awaitConsent() bool {
 	}
 	select {
 	case <-s.consent.given:
-		s.complain("", nil)
+		s.unvalidated.Store(nil)
 		return true
 	case <-ctx.Done():
 		return false

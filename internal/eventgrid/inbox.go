@@ -61,7 +61,9 @@ func (s *Service) keepInbox(ctx context.Context, inbox Inbox) (*Subscription, er
 	if old, err := t.Subscription(name); err == nil && slices.Equal(old.json(), terms.json()) {
 		return old, nil
 	}
-	return t.store(ctx, name, terms, nil)
+	_, err = t.store(ctx, name, terms, nil)
+	sub, _ := t.Subscription(name) // one that could not be changed is kept, with its events
+	return sub, err
 }
 
 // topicOf takes a name or a resource id. A Service Bus namespace's id means the first system topic.

@@ -2,6 +2,7 @@ package eventgrid
 
 import (
 	"bytes"
+	"cmp"
 	"encoding/json"
 	"errors"
 	"reflect"
@@ -130,10 +131,8 @@ func readProperties(text []byte) (properties, error) {
 		case w == nil:
 		case w.Destination != nil && p.Destination != nil, w.DeadLetter != nil && p.DeadLetter != nil:
 			return p, invalid("properties", "a destination is given both with a resource identity and without: keep one")
-		case w.Destination != nil:
-			p.Destination = w.Destination
-		case w.DeadLetter != nil:
-			p.DeadLetter = w.DeadLetter
+		default:
+			p.Destination, p.DeadLetter = cmp.Or(w.Destination, p.Destination), cmp.Or(w.DeadLetter, p.DeadLetter)
 		}
 	}
 	return p, nil

@@ -3,6 +3,7 @@ package eventgrid
 import (
 	"context"
 	"errors"
+	"slices"
 
 	"github.com/peeklock/peeklock/actors"
 	"github.com/peeklock/peeklock/broker"
@@ -76,15 +77,30 @@ func (s *Subscription) tryAll(ctx context.Context, messages []*broker.ReceivedMe
 	if s.Destination.Type != toWebhook {
 		return s.settle(ctx, due, s.relay(due))
 	}
+	return s.callInTurn(ctx, due)
+}
+
+// callInTurn settles each call before the next, which may thus come much later.
+func (s *Subscription) callInTurn(ctx context.Context, due []*parcel) error {
 	w := s.topic.webhook(s.Name(), s.terms)
-	for _, call := range w.pack(due) {
-		// A call that a shutdown or a change cuts short is no attempt.
-		if result := w.deliver(ctx, call); ctx.Err() == nil || result.Status != 0 {
-			for _, p := range call {
-				p.result = result
+	calls := w.pack(due)
+	for i, call := range calls {
+		now := s.topic.service.now()
+		alive := slices.DeleteFunc(slices.Clone(call), func(p *parcel) bool {
+			_, reason := s.retry.next(p.trail, now)
+			return reason != ""
+		})
+		if len(alive) > 0 {
+			// A call that a shutdown or a change cuts short is no attempt.
+			if result := w.deliver(ctx, alive); ctx.Err() == nil || result.Status != 0 {
+				for _, p := range alive {
+					p.result = result
+				}
 			}
 		}
-		if err := s.settle(ctx, call, nil); err != nil {
+		if ctx.Err() != nil {
+			return s.settle(ctx, slices.Concat(calls[i:]...), nil)
+		} else if err := s.settle(ctx, call, nil); err != nil {
 			return err
 		}
 	}

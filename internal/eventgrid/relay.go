@@ -6,10 +6,12 @@ import (
 	"errors"
 	"fmt"
 	"strings"
+	"time"
 
 	"github.com/peeklock/peeklock/actors"
 	"github.com/peeklock/peeklock/broker"
 	"github.com/peeklock/peeklock/internal/depot"
+	"github.com/peeklock/peeklock/internal/eventgrid/event"
 	"github.com/peeklock/peeklock/internal/wire"
 )
 
@@ -17,7 +19,13 @@ import (
 // that completes it, and so exactly once. What the entity refuses comes back, and
 // takeBack makes a failed attempt of that.
 
-const outputIDProperty = "aeg-output-event-id"
+const (
+	outputIDProperty = "aeg-output-event-id"
+
+	// An event that goes out this soon, and at the first attempt, has only Azure's
+	// properties. Should it come back, it counts as published when it went.
+	prompt = time.Minute
+)
 
 // relay sets each parcel's result, and returns the sends that make it true.
 func (s *Subscription) relay(parcels []*parcel) func(*depot.Tx) {
@@ -84,7 +92,7 @@ func (s *Subscription) messageOf(p *parcel) broker.Message {
 		Body: p.event.As(s.Schema).JSON(), ContentType: s.Schema.ContentType(), MessageID: p.message.MessageID, To: d.Lane,
 		ApplicationProperties: map[string]any{},
 	}
-	if len(p.trail.Attempts) > 0 { // it may come back, and nothing else remembers
+	if len(p.trail.Attempts) > 0 || s.topic.service.now().Sub(p.trail.Published) > prompt { // it may come back, and nothing else remembers
 		m.ApplicationProperties = p.trail.properties()
 	}
 	m.ApplicationProperties[outputIDProperty] = p.message.MessageID
@@ -117,11 +125,15 @@ func (t *Topic) takeBack(ctx context.Context, m *broker.ReceivedMessage) error {
 	attempt.At = t.service.now()
 	trail := trailOf(m)
 	trail.Attempts = append(trail.Attempts, attempt)
+	body := m.Body
+	if e, err := event.Read(body); err == nil { // the subscription's schema may change before the next attempt
+		body = e.AsPublished(t.detail.Load().Schema).JSON()
+	}
 
 	s, deleted := t.Subscription(name)
 	err := t.depot.Update(ctx, func(tx *depot.Tx) error {
 		if tx.Complete(t.depot.Returned(), m); deleted == nil {
-			tx.Send(broker.Message{MessageID: id, Body: m.Body, ApplicationProperties: trail.properties()}, s.lane)
+			tx.Send(broker.Message{MessageID: id, Body: body, ApplicationProperties: trail.properties()}, s.lane)
 		}
 		return nil
 	})

@@ -6,6 +6,7 @@ package eventgrid
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"log/slog"
 	"slices"
@@ -112,21 +113,26 @@ func (s *Service) PutTopic(ctx context.Context, name string, settings wire.GridT
 	if t, err := s.Topic(name); err == nil {
 		return t, t.change(ctx, settings)
 	}
-	settings, err := CheckTopic(name, settings)
+	checked, err := CheckTopic(name, settings)
 	if err != nil {
 		return nil, err
 	}
 	if len(s.Topics()) >= MaxTopics {
 		return nil, fmt.Errorf("%w: there are %d Event Grid topics already: delete one", broker.ErrQuotaExceeded, MaxTopics)
 	}
-	d, err := depot.Open(ctx, s.options.Namespace, depotPrefix+name, newTopicDetail(settings))
+	d, err := depot.Open(ctx, s.options.Namespace, depotPrefix+name, newTopicDetail(checked))
 	if err != nil {
 		return nil, err
 	}
 	s.options.Logger.Info("an Event Grid topic was created", "topic", name)
 	t, err := s.takeUp(d)
-	if err == nil && len(s.inboxes) > 0 {
-		_, err = s.keepInboxes(ctx)
+	if err != nil {
+		return nil, err
+	}
+	err = t.change(ctx, settings) // the depot may be that of an earlier call, which was in doubt
+	if len(s.inboxes) > 0 {
+		_, unkept := s.keepInboxes(ctx)
+		err = cmp.Or(err, unkept)
 	}
 	return t, err
 }
@@ -139,7 +145,8 @@ func (s *Service) DeleteTopic(ctx context.Context, name string) error {
 	if err != nil {
 		return err
 	}
-	if err := t.depot.Delete(context.WithoutCancel(ctx)); err != nil {
+	// It is gone already if an earlier deletion was in doubt.
+	if err := t.depot.Delete(context.WithoutCancel(ctx)); err != nil && !errors.Is(err, broker.ErrEntityNotFound) {
 		return err
 	}
 	s.topics.Delete(strings.ToLower(name))

@@ -24,7 +24,9 @@ type Subscription struct {
 	crew    *crew
 	tally   *tally
 	consent *consent
-	problem atomic.Pointer[string]
+	pauses  chan pause // to its writer of dead letters
+
+	unvalidated, unwritten problem
 }
 
 // subscriptionDetail is stored.
@@ -131,19 +133,22 @@ func (t *Topic) remove(ctx context.Context, s *Subscription) error {
 func (t *Topic) store(ctx context.Context, name string, terms terms, wait *awaited) (*Subscription, error) {
 	if t.service.closed {
 		return nil, broker.ErrClosed
+	} else if current, _ := t.service.Topic(t.name); current != t {
+		return nil, fmt.Errorf("%w: the Event Grid topic %q was deleted meanwhile", broker.ErrEntityNotFound, t.name)
 	}
 	ctx = context.WithoutCancel(ctx) // what is stored must be taken up
 	config := terms.laneConfig(wait)
+	old, _ := t.Subscription(name) // which has no lane after a deletion that was in doubt
+	if old != nil {
+		old.crew.stop() // or it might store its consent, and its properties with that
+	}
 	lane, err := t.depot.Lane(name)
 	switch {
 	case err == nil:
-		if old, err := t.Subscription(name); err == nil {
-			old.crew.stop() // or it might store its consent, and its properties with that
-		}
 		if err = t.depot.UpdateLane(ctx, lane, config); err != nil {
 			err = errors.Join(err, t.takeUp(lane))
 		}
-	case len(t.Subscriptions()) >= MaxSubscriptions:
+	case old == nil && len(t.Subscriptions()) >= MaxSubscriptions:
 		err = fmt.Errorf("%w: %q has %d subscriptions already: delete one", broker.ErrQuotaExceeded, t.name, MaxSubscriptions)
 	default:
 		lane, err = t.depot.CreateLane(ctx, name, config)
@@ -170,12 +175,15 @@ func (t *Topic) takeUp(lane *depot.Lane) (err error) {
 	if err := lane.Detail(&detail); err != nil {
 		return err
 	}
-	s := &Subscription{topic: t, lane: lane, tally: &tally{}, consent: newConsent(detail.Awaited), crew: newCrew(t.crew.log.With("subscription", lane.Name()))}
+	s := &Subscription{
+		topic: t, lane: lane, tally: &tally{}, consent: newConsent(detail.Awaited), pauses: make(chan pause),
+		crew: newCrew(t.crew.log.With("subscription", lane.Name())),
+	}
 	if s.terms, err = compile(t.Settings(), detail.Properties); err != nil {
 		return fmt.Errorf("the event subscription %s/%s cannot be read: %w", t.name, lane.Name(), err)
 	}
 	if s.sink, err = s.DeadLetter.open(t.service.calls); err != nil { // as when it was stored under --dev
-		s.complain("its dead letters are not written", err)
+		s.complain(&s.unwritten, "its dead letters are not written", err)
 	}
 	all := slices.Clone(t.Subscriptions())
 	if i, ok := slices.BinarySearchFunc(all, s.Name(), byName); ok {
@@ -192,19 +200,22 @@ func (t *Topic) takeUp(lane *depot.Lane) (err error) {
 		})
 	}
 	if s.sink != nil {
-		s.crew.running.Go(func() { s.crew.consume(lane.DeadLetters(), consumers.Config{}, s.writeDeadLetter) })
+		s.crew.running.Go(s.writeDeadLetters)
 	}
 	return nil
 }
 
+// problem is the words for one kind of trouble, or nil while there is none.
+type problem = atomic.Pointer[string]
+
 // complain shows a lasting problem, and logs it when it is news. A nil cause ends it.
-func (s *Subscription) complain(what string, cause error) {
+func (s *Subscription) complain(of *problem, what string, cause error) {
 	if cause == nil {
-		s.problem.Store(nil)
+		of.Store(nil)
 		return
 	}
 	text := what + ": " + cause.Error()
-	if old := s.problem.Swap(&text); old == nil || *old != text {
+	if old := of.Swap(&text); old == nil || *old != text {
 		s.crew.log.Warn("an event subscription has a problem", "problem", text)
 	}
 }

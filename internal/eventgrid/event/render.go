@@ -27,6 +27,18 @@ func (e Event) As(schema Schema) Event {
 	return fromJSON(o.close())
 }
 
+// AsPublished is the reverse of [Event.As], for an event of a topic with that input schema.
+func (e Event) AsPublished(input Schema) Event {
+	if e.Schema == input {
+		return e
+	}
+	f := Fields{ID: e.ID, Topic: e.Source, Subject: e.Subject, Type: e.Type, DataVersion: e.DataVersion, Time: e.root.member("time").string()}
+	if data := e.root.member("data"); data != nil {
+		f.Data = data.text
+	}
+	return New(f)
+}
+
 // Webhook returns the request that delivers events, of which there is at least
 // one. It is an array, but for a lone CloudEvent where batching is off.
 func Webhook(schema Schema, events []Event, batching bool) (contentType string, body []byte) {

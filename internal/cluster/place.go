@@ -29,9 +29,10 @@ func (p *placer) place(key string, among []string) string {
 	return r.addresses[r.hash.GetByClusterIdentity(&protocluster.ClusterIdentity{Kind: placedKind, Identity: key})]
 }
 
-// newRing gives each address a digest as its alias. Proto.Actor scores by FNV over
-// the key and then the address, which hardly mixes the last bytes: of three nodes
-// on consecutive ports, one would get half of the keys.
+// newRing gives each address the quarters of its digest as aliases. Proto.Actor scores
+// by FNV over the key and then the address, which hardly mixes: of three nodes on
+// consecutive ports one would get half of the keys, and with a single alias each,
+// shares would still be off by a fifth.
 //
 // Nodes of different releases must choose alike, so the aliases cannot change.
 func newRing(among []string) *ring {
@@ -39,9 +40,12 @@ func newRing(among []string) *ring {
 	var members protocluster.Members
 	for _, address := range among {
 		digest := sha256.Sum256([]byte(address))
-		alias := &protocluster.Member{Id: address, Host: hex.EncodeToString(digest[:12]), Kinds: []string{placedKind}}
-		members = append(members, alias)
-		r.addresses[alias.Address()] = address
+		for quarter := range slices.Chunk(digest[:], len(digest)/4) {
+			name := hex.EncodeToString(quarter)
+			alias := &protocluster.Member{Id: name, Host: name, Kinds: []string{placedKind}}
+			members = append(members, alias)
+			r.addresses[alias.Address()] = address
+		}
 	}
 	r.hash.UpdateMembers(members)
 	return r

@@ -18,7 +18,9 @@ import (
 // version is the one that scripts/etcd.sh installs.
 const version = "3.4.16"
 
-// Server is an etcd of one member, on loopback. It is not safe for concurrent use.
+const loopback = "127.0.0.1"
+
+// Server is an etcd of one member. It is not safe for concurrent use.
 type Server struct {
 	t                   testing.TB
 	binary, dir         string
@@ -32,6 +34,12 @@ type Server struct {
 // test, or fails it where CI is true. With --cert-file among flags, it serves TLS.
 func Start(t testing.TB, flags ...string) *Server {
 	t.Helper()
+	return StartOn(t, loopback, flags...)
+}
+
+// StartOn is [Start] for clients that dial another of this machine's addresses.
+func StartOn(t testing.TB, host string, flags ...string) *Server {
+	t.Helper()
 	s := &Server{t: t, binary: Binary(t), dir: t.TempDir(), flags: flags, kind: "http://"}
 	if strings.Contains(strings.Join(flags, " "), "--cert-file") {
 		s.kind = "https://"
@@ -39,7 +47,7 @@ func Start(t testing.TB, flags ...string) *Server {
 	t.Cleanup(s.Stop)
 	var err error
 	for range 3 { // another process may take a port first
-		s.address, s.peer = freeAddress(t), freeAddress(t)
+		s.address, s.peer = freeAddress(t, host), freeAddress(t, loopback)
 		if err = s.run(); err == nil {
 			return s
 		}
@@ -149,9 +157,9 @@ func (s *Server) run() error {
 	}
 }
 
-func freeAddress(t testing.TB) string {
+func freeAddress(t testing.TB, host string) string {
 	t.Helper()
-	l, err := net.Listen("tcp", "127.0.0.1:0")
+	l, err := net.Listen("tcp", net.JoinHostPort(host, "0"))
 	if err != nil {
 		t.Fatal(err)
 	}

@@ -86,12 +86,13 @@ func (s *Store) apply(b batch) (stale []int32, _ error) {
 	if len(c.lows) > 0 {
 		limit += bulkTime
 	}
-	var changed int64
+	var changed, tally int64
 	err := s.use(context.Background(), commitLane, limit, func(ctx context.Context, conn *pgx.Conn) error {
 		for {
-			err := conn.QueryRow(ctx, "CALL peeklock.apply($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12, NULL, NULL)",
-				s.generation, s.turn.Load(), subjects, epochs, b.ends, b.common, b.names, c.lows, c.highs, c.gone, c.keys, c.values,
-			).Scan(&stale, &changed)
+			err := conn.QueryRow(ctx, "CALL peeklock.apply($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12, $13, $14, NULL, NULL, NULL)",
+				s.generation, s.turn.Load(), s.writer, s.confirmed.Load(),
+				subjects, epochs, b.ends, b.common, b.names, c.lows, c.highs, c.gone, c.keys, c.values,
+			).Scan(&stale, &changed, &tally)
 			// The order of locks rules a deadlock out, unless two nodes write the same records
 			// under different subjects. The database has then undone this call.
 			if codeOf(err) == codeDeadlock {
@@ -103,6 +104,9 @@ func (s *Store) apply(b batch) (stale []int32, _ error) {
 			return err
 		}
 	})
+	if err == nil {
+		raise(&s.confirmed, tally)
+	}
 	s.noteChurn(changed, c.bytes)
 	return stale, err
 }

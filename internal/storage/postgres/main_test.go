@@ -1,6 +1,8 @@
 package postgres_test
 
 import (
+	"errors"
+	"strings"
 	"sync"
 	"testing"
 	"time"
@@ -88,5 +90,20 @@ func must(t testing.TB, err error) {
 	t.Helper()
 	if err != nil {
 		t.Fatal(err)
+	}
+}
+
+func wantValue(t *testing.T, r storage.Reader, key, want string) {
+	t.Helper()
+	if got := get(t, r, key); got != want {
+		t.Fatalf("%.40q holds %.40q, want %.40q", key, got, want)
+	}
+}
+
+// wantError expects an error with the text and no password, which matches kind unless that is nil.
+func wantError(t *testing.T, err, kind error, text string) {
+	t.Helper()
+	if err == nil || kind != nil && !errors.Is(err, kind) || !strings.Contains(err.Error(), text) || strings.Contains(err.Error(), pgtest.Password) {
+		t.Fatalf("got %v, want %v with %q", err, kind, text)
 	}
 }

@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"io"
 	"log/slog"
+	"math/rand/v2"
 	"time"
 
 	"github.com/peeklock/peeklock/internal/storage/backup"
@@ -56,7 +57,7 @@ var refusals = map[string]error{
 	"server": fmt.Errorf("%w by another Peeklock server or a restore: stop that, or start every server with --cluster. "+
 		"One whose machine has died lets go within %v", ErrInUse, silenceTime),
 	"cluster":    fmt.Errorf("%w by a Peeklock cluster: join it with --cluster, or stop all its nodes and let their leases run out", ErrInUse),
-	"unfinished": errors.New("it holds a restore that did not finish: run peeklock restore again"),
+	"unfinished": errors.New("it holds a restore that did not finish: run peeklock restore again, or DROP SCHEMA peeklock CASCADE to start empty"),
 	"filled":     errors.New("it already holds data: restore into a new database"),
 }
 
@@ -101,6 +102,7 @@ func open(ctx context.Context, url string, mode mode, options Options) (*Store, 
 	s := &Store{
 		config: config, name: describe(config), mode: mode, log: cmp.Or(options.Logger, slog.New(slog.DiscardHandler)),
 		failed: make(chan struct{}), churned: make(chan struct{}, 1),
+		writer: rand.Int64(), //nolint:gosec // it only has to differ from the others
 	}
 	ctx, cancel := context.WithTimeout(ctx, 2*callTime)
 	defer cancel()
@@ -150,7 +152,7 @@ func (s *Store) claim(ctx context.Context, l *link) error {
 	var refusal string
 	var err error
 	if l.present {
-		err = l.guard.QueryRow(ctx, "CALL peeklock.claim($1, NULL, NULL)", string(s.mode)).Scan(&s.generation, &refusal)
+		err = l.guard.QueryRow(ctx, "CALL peeklock.claim($1, $2, NULL, NULL)", string(s.mode), s.writer).Scan(&s.generation, &refusal)
 	} else {
 		err = l.guard.QueryRow(ctx, whoIsPresent).Scan(&refusal)
 	}

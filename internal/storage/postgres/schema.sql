@@ -4,7 +4,7 @@
 -- Every write is one procedure that ends in COMMIT. It starts once the server has all
 -- of the call, and lets go of its locks before it answers, so a client that stops at
 -- any byte holds nobody up. Locks are taken in one order: the gate, tenures by
--- subject, then either one lease, or the marks and after them the records.
+-- subject, then either one lease, or the marks, the records and one tally.
 
 CREATE TABLE peeklock.store (
     one        boolean PRIMARY KEY DEFAULT true CHECK (one),
@@ -14,6 +14,10 @@ CREATE TABLE peeklock.store (
     turn       bigint  NOT NULL  -- rises when a lone server gives up on a commit
 );
 INSERT INTO peeklock.store VALUES (true, 1, 'new', 0, 0);
+
+-- Each open store counts its commits here, and knows how many it was told of. So it
+-- notices a database that has gone back, as after a failover to a standby that lagged.
+CREATE TABLE peeklock.tallies (writer bigint PRIMARY KEY, commits bigint NOT NULL);
 
 -- An index entry holds 2704 bytes at most. So a key is cut into a head of up to 2048
 -- and a tail, and the index has the tail's digest in its place.
@@ -76,7 +80,7 @@ BEGIN
 END $$;
 
 -- claim is called with the presence lock held. It gives a generation or a refusal.
-CREATE PROCEDURE peeklock.claim(wanted text, OUT my_generation bigint, OUT refusal text) LANGUAGE plpgsql AS $$
+CREATE PROCEDURE peeklock.claim(wanted text, my_writer bigint, OUT my_generation bigint, OUT refusal text) LANGUAGE plpgsql AS $$
 DECLARE
     present peeklock.store;
 BEGIN
@@ -101,7 +105,11 @@ BEGIN
         END IF;
         DELETE FROM peeklock.tenures;
         DELETE FROM peeklock.leases;
+        DELETE FROM peeklock.tallies;
         UPDATE peeklock.store SET mode = wanted, generation = generation + 1, turn = 0 RETURNING generation INTO my_generation;
+    END IF;
+    IF refusal = '' THEN
+        INSERT INTO peeklock.tallies VALUES (my_writer, 0);
     END IF;
     COMMIT;
 END $$;
@@ -136,16 +144,17 @@ END $$;
 -- and gives their positions. Subjects come in ascending order, and an epoch of zero
 -- asks for no check. Keys in gone are shorter than a head.
 CREATE PROCEDURE peeklock.apply(
-    my_generation bigint, my_turn bigint,
+    my_generation bigint, my_turn bigint, my_writer bigint, confirmed bigint,
     subjects bigint[], epochs bigint[], ends bigint[], common boolean, names bytea[],
     lows bytea[], highs bytea[], gone bytea[], keys bytea[], vals bytea[],
-    OUT stale integer[], OUT changed bigint
+    OUT stale integer[], OUT changed bigint, OUT tally bigint
 ) LANGUAGE plpgsql AS $$
 DECLARE
     item record;
     n    bigint;
 BEGIN
     changed := 0;
+    tally := 0;
     PERFORM peeklock.admit(my_generation, my_turn);
     IF cardinality(subjects) > 0 THEN
         FOR item IN SELECT * FROM unnest(subjects, epochs) WITH ORDINALITY AS u(subject, epoch, place) LOOP
@@ -194,6 +203,10 @@ BEGIN
             SELECT peeklock.head(k), peeklock.digest(k), peeklock.tail(k), v FROM (SELECT unnest(keys), unnest(vals)) AS u(k, v)
             ON CONFLICT (head, digest) DO UPDATE SET value = excluded.value;
         changed := changed + cardinality(keys);
+    END IF;
+    UPDATE peeklock.tallies SET commits = commits + 1 WHERE writer = my_writer AND commits >= confirmed RETURNING commits INTO tally;
+    IF NOT FOUND THEN
+        RAISE 'the database has lost commits' USING ERRCODE = 'PL003';
     END IF;
     COMMIT;
 END $$;

@@ -26,6 +26,7 @@ type Store struct {
 	name       string
 	mode       mode
 	generation int64
+	writer     int64 // its row in the table of tallies
 	log        *slog.Logger
 
 	life    context.Context // ends when it fails or is closed
@@ -43,6 +44,8 @@ type Store struct {
 	// more until the database has heard of it. That commit cannot then land later.
 	turn, settled atomic.Int64
 
+	confirmed atomic.Int64 // the highest tally that a commit has returned
+
 	churn   atomic.Int64 // since the last vacuum
 	churned chan struct{}
 }
@@ -50,10 +53,23 @@ type Store struct {
 // The SQLSTATE codes that matter here.
 const (
 	codeReplaced = "PL001"
+	codeLost     = "PL003"
+	codeNoSchema = "3F000"
+	codeNoTable  = "42P01"
 	codeDeadlock = "40P01"
 )
 
-// Failed is closed when another server has taken the database.
+// Why a store fails for good. In each case, what its server remembers is out of date.
+const (
+	replaced = "was taken by another server while this one was out of touch with it"
+	wentBack = "has lost commits that it had confirmed, as after a failover to a standby that lagged: " +
+		"bring back the copy that has them, or start again to go on without them"
+	dropped = "no longer has Peeklock's tables: restore a backup"
+)
+
+var fatalCodes = map[string]string{codeReplaced: replaced, codeLost: wentBack, codeNoSchema: dropped, codeNoTable: dropped}
+
+// Failed is closed when another server has taken the database, or it has lost what it held.
 func (s *Store) Failed() <-chan struct{} { return s.failed }
 
 // Err implements storage.Store.
@@ -80,12 +96,11 @@ func (s *Store) Close() error {
 	return nil
 }
 
-// replaced fails the store for good: what its server remembers is out of date.
-func (s *Store) replaced() error {
+func (s *Store) fail(why string) error {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if s.fault == nil {
-		s.fault = fmt.Errorf("%w: another server took %s while this one was out of touch with it", storage.ErrFailed, s.name)
+		s.fault = fmt.Errorf("%w: %s %s", storage.ErrFailed, s.name, why)
 		close(s.failed)
 		s.end()
 	}
@@ -111,11 +126,11 @@ func (s *Store) ready(ctx context.Context) (*link, error) {
 	if err != nil {
 		return nil, err
 	}
-	for settled, turn := s.settled.Load(), s.turn.Load(); settled < turn; settled = s.settled.Load() {
+	if turn := s.turn.Load(); s.settled.Load() < turn {
 		if _, err := l.pools[commitLane].Exec(ctx, "CALL peeklock.settle($1, $2)", s.generation, turn); err != nil {
 			return nil, s.explain(err)
 		}
-		s.settled.CompareAndSwap(settled, turn)
+		raise(&s.settled, turn)
 	}
 	return l, nil
 }
@@ -153,8 +168,8 @@ func (s *Store) explain(err error) error {
 		return nil
 	}
 	code := codeOf(err)
-	if code == codeReplaced {
-		return s.replaced()
+	if why, fatal := fatalCodes[code]; fatal {
+		return s.fail(why)
 	}
 	if _, why := s.current(); why != nil {
 		return why
@@ -175,6 +190,12 @@ func codeOf(err error) string {
 		return answer.Code
 	}
 	return ""
+}
+
+func raise(n *atomic.Int64, to int64) {
+	for old := n.Load(); old < to && !n.CompareAndSwap(old, to); {
+		old = n.Load()
+	}
 }
 
 // pause reports whether ctx has outlasted it.

@@ -47,19 +47,27 @@ func (s *Store) listen(l *link) error {
 	}
 }
 
-// ping checks that the store is still this server's. It also asks for the presence
-// lock until it has it: the session of an earlier link may hold that for a while.
+// ping checks that the store is still this server's, and whole. It also asks for the
+// presence lock until it has it: the session of an earlier link may hold that for a while.
 func (s *Store) ping(l *link) error {
 	ctx, cancel := context.WithTimeout(s.life, answerTime)
 	defer cancel()
-	var ours bool
+	var ours, whole bool
 	err := l.guard.QueryRow(ctx,
-		"SELECT generation = $2, CASE WHEN $3 OR generation <> $2 THEN $3 ELSE "+takePresence+" END FROM peeklock.store",
-		s.mode == shared, s.generation, l.present).Scan(&ours, &l.present)
-	if err == nil && !ours {
-		return s.replaced()
+		"SELECT generation = $2, EXISTS (SELECT FROM peeklock.tallies WHERE writer = $4 AND commits >= $5), "+
+			"CASE WHEN $3 OR generation <> $2 THEN $3 ELSE "+takePresence+" END FROM peeklock.store",
+		s.mode == shared, s.generation, l.present, s.writer, s.confirmed.Load()).Scan(&ours, &whole, &l.present)
+	switch why, fatal := fatalCodes[codeOf(err)]; {
+	case fatal:
+		return s.fail(why)
+	case err != nil:
+		return err
+	case !ours:
+		return s.fail(replaced)
+	case !whole:
+		return s.fail(wentBack)
 	}
-	return err
+	return nil
 }
 
 // reconnect returns a new link, or nil once the store's life has ended.

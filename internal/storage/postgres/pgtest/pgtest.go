@@ -3,15 +3,16 @@ package pgtest
 
 import (
 	"context"
+	"crypto/rand"
 	"errors"
 	"fmt"
 	"net"
+	"net/url"
 	"os"
 	"os/exec"
 	"path/filepath"
 	"strings"
 	"sync"
-	"sync/atomic"
 	"testing"
 	"time"
 
@@ -30,9 +31,8 @@ var ErrAbsent = errors.New("no initdb on PATH or in /usr/lib/postgresql/*/bin: i
 type Server struct {
 	Addr string // 127.0.0.1:PORT, the same after a restart
 
-	bin, dir  string
-	settings  []string
-	databases atomic.Int64
+	bin, dir string
+	settings []string
 
 	mu      sync.Mutex
 	process *os.Process // nil while it is stopped
@@ -123,10 +123,21 @@ func (s *Server) URL(database string) string {
 }
 
 // CreateDatabase returns the URL of a new, empty database.
-func (s *Server) CreateDatabase() (string, error) {
-	name := fmt.Sprint("test", s.databases.Add(1))
-	_, err := Query(s.URL("postgres"), "CREATE DATABASE "+name)
-	return s.URL(name), err
+func (s *Server) CreateDatabase() (string, error) { return CreateBeside(s.URL("postgres")) }
+
+// Variable is set by scripts/postgres-test.sh to a URL for [CreateBeside]. The SDK suites then run on PostgreSQL.
+const Variable = "INTEROP_POSTGRES"
+
+// CreateBeside returns the URL of a new, empty database on the server that another URL names.
+func CreateBeside(other string) (string, error) {
+	address, err := url.Parse(other)
+	if err != nil {
+		return "", err
+	}
+	name := "test" + strings.ToLower(rand.Text()[:12])
+	address.Path = "/" + name
+	_, err = Query(other, "CREATE DATABASE "+name)
+	return address.String(), err
 }
 
 // Database is [Server.CreateDatabase] for a test.

@@ -1,0 +1,7 @@
+// Package teststore lets this repository's suites run servertest's servers on a database.
+package teststore
+
+import "testing"
+
+// URL, if a suite has set it before its tests start, gives each server a new database in place of memory.
+var URL func(testing.TB) string

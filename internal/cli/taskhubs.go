@@ -6,6 +6,7 @@ import (
 	"net/http"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/spf13/cobra"
 
@@ -226,5 +227,5 @@ func mean(seconds float64, count int64) string {
 	if count == 0 {
 		return ""
 	}
-	return fmt.Sprintf("%.3fs on average", seconds/float64(count))
+	return time.Duration(seconds/float64(count)*float64(time.Second)).Round(time.Millisecond).String() + " on average"
 }

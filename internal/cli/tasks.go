@@ -13,6 +13,7 @@ import (
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
 
+	"github.com/peeklock/peeklock/internal/client"
 	"github.com/peeklock/peeklock/internal/wire"
 )
 
@@ -52,6 +53,7 @@ func (a *app) startTask() *cobra.Command {
 		if err != nil {
 			return err
 		}
+		a.remarkIfNoWorker()
 		return a.say(started, "%s", started.ID)
 	})
 	flags := cmd.Flags()
@@ -60,6 +62,13 @@ func (a *app) startTask() *cobra.Command {
 	flags.StringArrayVar(&tags, "tag", nil, "a tag, as `NAME=TEXT`; repeatable")
 	flags.StringVar(&at, "at", "", "start at a `TIME` (RFC 3339), or a duration from now")
 	return addFile(cmd, &file)
+}
+
+// remarkIfNoWorker gives the usual reason why an instance does not move, a misspelt hub included.
+func (a *app) remarkIfNoWorker() {
+	if h, err := get[wire.TaskHub](a, "/taskhub", params("taskhub", a.taskHub)); err == nil && h.Workers == 0 {
+		a.remark("The task hub %s has no worker, so nothing runs until one connects.", h.Name)
+	}
 }
 
 type taskFilter struct {
@@ -91,7 +100,7 @@ func (a *app) listTasks() *cobra.Command {
 			return err
 		}
 		all, err := paged(a, "/taskhub/instances", query, limit, func(p wire.TaskInstanceList) ([]wire.TaskInstance, string) { return p.Instances, p.Next })
-		if err != nil {
+		if unused := client.Status(err) == http.StatusNotFound && !a.given("taskhub") && filter.binding == ""; err != nil && !unused { // the default hub is made by its first use
 			return err
 		}
 		return table(a, all, "No instances.", "INSTANCE,ORCHESTRATION,STATUS,STARTED,TOOK,FAILURE", func(in wire.TaskInstance) []any {
@@ -133,7 +142,26 @@ func (a *app) showTask(id string) (err error) {
 	if err != nil {
 		return err
 	}
-	return a.show(in, func(s *sheet) { s.task(in.TaskInstance); s.taskSteps(in.Steps) })
+	if in.Finished.IsZero() && !a.json {
+		defer a.remarkIfNoWorker()
+	}
+	return a.show(in, func(s *sheet) { s.task(in.TaskInstance); s.taskSteps(in.Steps); s.stackTrace(in.Failure) })
+}
+
+func (s *sheet) stackTrace(f *wire.TaskFailure) {
+	const most = 60
+	if f == nil || f.StackTrace == "" {
+		return
+	}
+	s.row("")
+	s.row("Stack trace:")
+	lines := strings.Split(strings.TrimRight(strings.ReplaceAll(f.StackTrace, "\r\n", "\n"), "\n"), "\n")
+	if len(lines) > most { // languages differ in which end matters
+		lines = slices.Concat(lines[:most/2], []string{"… (--json gives all)"}, lines[len(lines)-most/2:])
+	}
+	for _, line := range lines {
+		s.row(excerpt(line))
+	}
 }
 
 // wholePayload is the size of the largest input or output of an orchestration.
@@ -181,7 +209,9 @@ func (a *app) raise() *cobra.Command {
 		if err == nil {
 			err = a.api.Call(a.ctx, http.MethodPost, "/taskhub/raise", a.instance(args[0]), wire.TaskEvent{Name: args[1], Data: data}, nil)
 		}
-		if err != nil {
+		if client.Status(err) == http.StatusForbidden && strings.Contains(err.Error(), "/taskhub/decide") {
+			return fmt.Errorf("the event %.80q is an approval: raise it with peeklock task approve or reject, and name it with --event", args[1])
+		} else if err != nil {
 			return err
 		}
 		return a.say(wire.TaskStarted{ID: args[0]}, "Raised %s in %s.", args[1], args[0])
@@ -207,7 +237,9 @@ func (a *app) steerTask(verb, done, short string) *cobra.Command {
 	var why wire.TaskReason
 	cmd := a.strict(verb+" INSTANCE", short, "peeklock task "+verb+" doc-7 --reason 'incident 12'", func(args []string) error {
 		in, err := get[wire.TaskInstance](a, "/taskhub/instance", a.instance(args[0]))
-		if err == nil && verb == "terminate" {
+		if err == nil && verb == "terminate" && !in.Finished.IsZero() {
+			err = fmt.Errorf("the instance %q is %s, so there is nothing to terminate: peeklock task purge deletes it", in.ID, in.Status)
+		} else if err == nil && verb == "terminate" {
 			err = a.confirm("terminate the instance %s of %s, which is %s,", in.ID, in.Name, in.Status)
 		}
 		if err == nil {

@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"fmt"
 	"net/http"
 	"net/http/httptest"
 	"os"
@@ -14,6 +15,7 @@ import (
 	"google.golang.org/grpc/credentials/insecure"
 	"google.golang.org/protobuf/types/known/wrapperspb"
 
+	"github.com/peeklock/peeklock/broker"
 	"github.com/peeklock/peeklock/clockx"
 	"github.com/peeklock/peeklock/internal/taskhub/pb"
 	"github.com/peeklock/peeklock/internal/wire"
@@ -100,14 +102,20 @@ func TestTaskHubsAndBindings(t *testing.T) {
 
 func TestAnOrchestrationFromStartToPurge(t *testing.T) {
 	sh := start(t, false)
+	sh.ok("task list").has("No instances")
+	sh.fails("task list --taskhub nope").has("no task hub")
+	if _, remarks, _ := sh.run("task start sum --taskhub defualt"); !strings.Contains(remarks, "defualt has no worker") {
+		t.Error(remarks)
+	}
 	sh.input("\ufeff{\"n\": 1}\r\n").ok("task start sum --id a --file - --tag", "k="+steering).is("a\n")
 	sh.takeTurn(&pb.Action{Kind: &pb.Action_ScheduleTask{ScheduleTask: &pb.ScheduleTask{Name: "ask", Input: wrapperspb.String(steering)}}})
 	sh.ok("task raise a paid 12")
-	sh.fails("task raise a peeklock.approval {}")
+	sh.fails("task raise a peeklock.approval {}").has("peeklock task approve")
 	sh.ok("task approve a --comment fine").has("RootManageSharedAccessKey has approved a")
 	sh.ok("task reject a --operation op-2").has("rejected op-2")
-	sh.takeTurn(&pb.Action{Id: 1, Kind: &pb.Action_Complete{Complete: &pb.Complete{Status: pb.Status_FAILED, Failure: &pb.Failure{ErrorType: "Busy", ErrorMessage: steering}}}})
-	sh.ok("task show a").harmless().has("status: failed", `input: {"n": 1}`, "activity ask", "event paid", "approval", `Busy: a\x1b`)
+	sh.takeTurn(&pb.Action{Id: 1, Kind: &pb.Action_Complete{Complete: &pb.Complete{Status: pb.Status_FAILED, Failure: &pb.Failure{ErrorType: "Busy", ErrorMessage: steering, StackTrace: wrapperspb.String("worker.py, line 15\r\n" + strings.Repeat(steering+"\n", 99) + "last")}}}})
+	sh.ok("task show a").harmless().has("status: failed", `input: {"n": 1}`, "activity ask", "event paid", "approval", `Busy: a\x1b`, "worker.py, line 15", "--json gives all", "last")
+	sh.fails("task terminate a --yes").has("is failed, so there is nothing to terminate")
 	if shown := decode[taskReport](sh.ok("task show a --json").harmless())[0]; len(shown.Steps) != 4 || shown.Steps[0].Input != steering {
 		t.Errorf("got %+v", shown)
 	}
@@ -189,4 +197,49 @@ func TestWorkflows(t *testing.T) {
 	sh.ok("__complete workflow show orders", first).is(first + "\n:4\n")
 	sh.fails("workflow trigger orders {").has("not JSON")
 	sh.fails("workflow runs nope").has("nope")
+}
+
+func TestOneActionOfARunInAnyRound(t *testing.T) {
+	busy := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) { w.WriteHeader(http.StatusServiceUnavailable) }))
+	t.Cleanup(busy.Close)
+	sh := startWorkflows(t, map[string]string{"w": `"triggers": {"manual": {"type": "Request"}}, "actions": {
+		"Each": {"type": "Foreach", "foreach": "@triggerBody()", "actions": {"Share": {"type": "Compose", "inputs": "@div(12, item())"}}},
+		"Call": {"type": "Http", "runAfter": {"Each": ["Failed"]}, "inputs": {"method": "GET", "uri": "` + busy.URL + `", "retryPolicy": {"type": "fixed", "count": 1, "interval": "PT1H"}}},
+		"Last": {"type": "Compose", "runAfter": {"Call": ["Succeeded"]}, "inputs": 1}}`})
+	run := sh.ok("workflow trigger w [3,0,2]").word()
+	sh.until("status: Waiting", "workflow show w", run, "Call").has("try 1:", "503", "due:", busy.URL)
+	sh.ok("workflow show w", run, "Each").has("3 rounds, 1 failed; round 1 below", "failed rounds: 1", "Share Compose Failed")
+	sh.ok("workflow show w", run, "Share", "--rounds", "2").has("rounds: 2", "outputs: 6")
+	sh.ok("workflow show w", run, "Last").has("not begun")
+	if got := decode[wire.WorkflowActionList](sh.ok("workflow show w --json --rounds 0", run, "Share"))[0]; got.Actions[0].Step.Outputs.JSON != "4" {
+		t.Errorf("got %+v", got)
+	}
+	sh.fails("workflow show w", run, "Nope").has("Nope")
+	sh.fails("workflow show w --rounds 1", run).has("for one action")
+}
+
+func TestReturnedMessagesAreSentAgainAndDiscarded(t *testing.T) {
+	sh := startWorkflows(t, map[string]string{"w": `"triggers": {"manual": {"type": "Request"}}, "actions": {"Send": {"type": "ServiceProvider", "inputs": {
+		"parameters": {"entityName": "out", "message": {"contentData": "@triggerBody()"}},
+		"serviceProviderConfiguration": {"connectionName": "serviceBus", "operationId": "sendMessage", "serviceProviderId": "/serviceProviders/serviceBus"}}}}`})
+	sh.ok("queue create out --max-size-mb 1")
+	sh.ok("workflow returned list w").has("No returned messages")
+	body := strings.Repeat("x", 200<<10)
+	for range 6 {
+		sh.ok("workflow trigger w", `"`+body+`"`)
+	}
+	sh.until("returned: 1 message", "workflow show w")
+	sh.ok("workflow returned list w").has(broker.ReasonTargetFull)
+	saved := sh.ok("workflow returned list w --json")
+	sh.ok("purge out --yes")
+	sh.input(saved.text).ok("send out --jsonl --file -")
+	sh.ok("receive out").has(body)
+
+	sequence := fmt.Sprint(decode[wire.Stored](saved)[0].SequenceNumber)
+	sh.fails("workflow returned discard w", sequence).has("--yes")
+	sh.fails("workflow returned discard w --yes").has("SEQUENCE")
+	sh.fails("workflow returned discard w --yes 999").has("999")
+	sh.ok("workflow returned discard w --yes", sequence).has("Discarded 1 returned message")
+	sh.ok("workflow returned list w --json").is("")
+	sh.fails("workflow returned list nope").has("nope")
 }

@@ -2,9 +2,11 @@ package cli
 
 import (
 	"cmp"
+	"errors"
 	"fmt"
 	"net/http"
 	"net/url"
+	"strconv"
 	"strings"
 
 	"github.com/spf13/cobra"
@@ -18,26 +20,40 @@ func (a *app) workflows() *cobra.Command {
 		a.strict("list", "List the workflows with their runs", "", func([]string) error { return a.listWorkflows() }),
 		a.strict("url WORKFLOW", "Print the callback URL of its Request trigger, with which anyone can start runs",
 			`curl -d '{"id": 7}' -H 'Content-Type: application/json' "$(peeklock workflow url orders)"`, func(args []string) error { return a.callbackURL(args[0]) }),
-		addFile(a.strict("trigger WORKFLOW [JSON]", "Fire its trigger with a body, and print the ids of the runs", `peeklock workflow trigger orders '{"id": 7}'`, func(args []string) error {
+		addFile(a.strict("trigger WORKFLOW [JSON]", "Fire its trigger with JSON as triggerBody(), before any splitOn, and print the ids of the runs", `peeklock workflow trigger orders '{"id": 7}'`, func(args []string) error {
 			body, err := a.jsonContent(args[1:], file)
 			if err != nil {
 				return err
 			}
 			return a.startRuns("/workflow/trigger", params("workflow", args[0]), wire.WorkflowFiring{Body: body})
 		}), &file),
-		a.listRuns(),
-		a.strict("show WORKFLOW [RUN]", "Show a workflow, or one of its runs with every action", "", func(args []string) error {
-			if len(args) == 1 {
-				return a.showWorkflow(args[0])
-			}
-			return a.showRun(args)
-		}),
+		a.listRuns(), a.showWorkflowPart(), a.returned(),
 		a.strict("resubmit WORKFLOW RUN", "Start a new run with the trigger's output of this one, and print its id", "", func(args []string) error {
 			return a.startRuns("/workflow/run/resubmit", runOf(args), nil)
 		}),
 		a.destructive(a.strict("cancel WORKFLOW RUN", "End a run", "", a.cancelRun)),
 	)...)
 }
+
+func (a *app) showWorkflowPart() *cobra.Command {
+	var rounds []int
+	cmd := a.strict("show WORKFLOW [RUN] [ACTION]", "Show a workflow, one of its runs, or one action with its inputs, outputs and retries",
+		`peeklock workflow show orders "$RUN"`+"\n"+`peeklock workflow show orders "$RUN" Price_line --rounds 3`, func(args []string) error {
+			switch {
+			case len(args) == 3:
+				return a.showAction(args, rounds)
+			case len(rounds) > 0:
+				return errors.New("--rounds is for one action: give the run and the action too")
+			case len(args) == 2:
+				return a.showRun(args)
+			}
+			return a.showWorkflow(args[0])
+		})
+	cmd.Flags().IntSliceVar(&rounds, "rounds", nil, "the action's `ROUNDS` in the loops around it, from 0, with commas, the outermost first")
+	return cmd
+}
+
+func joinRounds(rounds []int) string { return strings.Join(namesOf(rounds, strconv.Itoa), ",") }
 
 func runOf(args []string) url.Values { return params("workflow", args[0], "run", args[1]) }
 
@@ -54,9 +70,9 @@ func (a *app) listWorkflows() error {
 	if err != nil {
 		return err
 	}
-	return table(a, withoutSecrets(list.Workflows...), "No workflows. Start the server with --workflows DIR.", "NAME,STATE,TRIGGER,RUNNING,WAITING,SUCCEEDED,FAILED,TIMED OUT,CANCELLED,PROBLEM",
+	return table(a, withoutSecrets(list.Workflows...), "No workflows. Start the server with --workflows DIR.", "NAME,STATE,TRIGGER,RUNNING,WAITING,SUCCEEDED,FAILED,TIMED OUT,CANCELLED,RETURNED,PROBLEM",
 		func(w wire.Workflow) []any {
-			return append(append([]any{w.Name, w.State, cut(triggerOf(w).Type)}, runCounts(w.Runs)...), cut(triggerOf(w).Problem))
+			return append(append([]any{w.Name, w.State, cut(triggerOf(w).Type)}, runCounts(w.Runs)...), w.Returned, cut(triggerOf(w).Problem))
 		})
 }
 
@@ -110,6 +126,9 @@ func (a *app) showWorkflow(name string) error {
 		s.field("next", t.Next)
 		s.field("runs", fmt.Sprintf("%d running, %d waiting, %d succeeded, %d failed, %d timed out, %d cancelled", runCounts(w.Runs)...))
 		s.field("time to finish", mean(w.Seconds, w.Finished))
+		if w.Returned > 0 {
+			s.field("returned", Quantity(w.Returned, "message")+": see peeklock workflow returned list")
+		}
 		s.row("")
 		s.heading("ACTION,TYPE,AFTER")
 		for i, label := range outline(w.Actions) {
@@ -121,10 +140,10 @@ func (a *app) showWorkflow(name string) error {
 
 // outline labels actions with their depth and branch.
 func outline(actions []wire.WorkflowAction) (labels []string) {
-	depths := map[string]int{"": -1}
+	depths := map[string]int{}
 	for _, action := range actions {
 		depths[action.Name] = depths[action.Parent] + 1
-		label := strings.Repeat("  ", depths[action.Name]) + action.Name
+		label := strings.Repeat("  ", depths[action.Name]-1) + action.Name
 		if action.Branch != "" {
 			label += " (" + cut(action.Branch) + ")"
 		}
@@ -177,12 +196,17 @@ func contentText(c *wire.WorkflowContent) string {
 	return c.JSON
 }
 
-func (a *app) showRun(args []string) error {
+// historyOf is the query for a run's history, which --json wants whole.
+func (a *app) historyOf(args []string) url.Values {
 	query := runOf(args)
 	if a.json {
 		query.Set("bodyLimit", fmt.Sprint(1<<30))
 	}
-	r, err := get[wire.WorkflowRun](a, "/workflow/run", query)
+	return query
+}
+
+func (a *app) showRun(args []string) error {
+	r, err := get[wire.WorkflowRun](a, "/workflow/run", a.historyOf(args))
 	if err != nil {
 		return err
 	}
@@ -201,7 +225,7 @@ func (a *app) showRun(args []string) error {
 		}
 		for _, waiting := range r.Approvals {
 			if len(waiting.Rounds) > 0 {
-				waiting.Action += " --rounds " + strings.Join(namesOf(waiting.Rounds, func(n int) string { return fmt.Sprint(n) }), ",")
+				waiting.Action += " --rounds " + joinRounds(waiting.Rounds)
 			}
 			s.field("awaits a decision", waiting.Action)
 		}
@@ -209,13 +233,64 @@ func (a *app) showRun(args []string) error {
 			s.field("trigger's outputs", excerpt(contentText(r.Trigger.Step.Outputs)))
 		}
 		s.field("outputs", excerpt(contentText(r.Outputs)))
-		s.row("")
-		s.heading("ACTION,TYPE,STATUS,STARTED,TOOK,RETRIES,RESULT")
-		for i, label := range outline(r.Actions) {
-			step := cmp.Or(r.Actions[i].Step, &wire.WorkflowStep{})
-			s.row(label, cut(r.Actions[i].Type), step.Status, step.Started, took(step.Started, step.Ended), len(step.Retries), cut(stepResult(step)))
-		}
+		s.actionSteps(r.Actions)
 	})
+}
+
+func (s *sheet) actionSteps(actions []wire.WorkflowAction) {
+	if len(actions) == 0 {
+		return
+	}
+	s.row("")
+	s.heading("ACTION,TYPE,STATUS,STARTED,TOOK,RETRIES,RESULT")
+	for i, label := range outline(actions) {
+		step := cmp.Or(actions[i].Step, &wire.WorkflowStep{})
+		s.row(label, cut(actions[i].Type), step.Status, step.Started, took(step.Started, step.Ended), len(step.Retries), cut(stepResult(step)))
+	}
+}
+
+func (a *app) showAction(args []string, rounds []int) error {
+	query := a.historyOf(args)
+	if query.Set("action", args[2]); len(rounds) > 0 {
+		query.Set("rounds", joinRounds(rounds))
+	}
+	list, err := get[wire.WorkflowActionList](a, "/workflow/run/action", query)
+	if err != nil {
+		return err
+	} else if len(list.Actions) == 0 {
+		return fmt.Errorf("the server gave nothing for the action %.80q", args[2])
+	}
+	return a.show(list, func(s *sheet) {
+		action := list.Actions[0]
+		step := cmp.Or(action.Step, &wire.WorkflowStep{Status: "not begun"})
+		s.field("action", action.Name)
+		s.field("type", action.Type)
+		s.field("rounds", joinRounds(step.Rounds))
+		s.field("status", step.Status)
+		s.field("error", excerpt(errorText(step.Error)))
+		s.field("started", step.Started)
+		if s.field("ended", step.Ended); step.Ended.IsZero() {
+			s.field("due", step.Due)
+		}
+		for i, retry := range step.Retries {
+			s.field(fmt.Sprint("try ", i+1), moment(retry.Started)+", "+excerpt(errorText(&retry.Error)))
+		}
+		if step.Loop != nil {
+			s.field("loop", loopText(step.Loop))
+			s.field("failed rounds", joinRounds(step.Loop.FailedRounds))
+		}
+		s.field("inputs", excerpt(contentText(step.Inputs)))
+		s.field("outputs", excerpt(contentText(step.Outputs)))
+		s.field("tracked", excerpt(step.Tracked))
+		s.actionSteps(list.Actions[1:])
+	})
+}
+
+func loopText(loop *wire.WorkflowRepetitions) string {
+	if loop.Begun == 0 {
+		return "0 rounds"
+	}
+	return fmt.Sprintf("%s, %d failed; round %d below", Quantity(loop.Begun, "round"), loop.Failed, loop.Shown)
 }
 
 func stepResult(step *wire.WorkflowStep) string {
@@ -225,7 +300,7 @@ func stepResult(step *wire.WorkflowStep) string {
 	case step.Decision != nil:
 		return step.Decision.Decision + " by " + step.Decision.Approver
 	case step.Loop != nil:
-		return fmt.Sprintf("%s, %d failed; below: %d", Quantity(step.Loop.Begun, "round"), step.Loop.Failed, step.Loop.Shown)
+		return loopText(step.Loop)
 	case !step.Due.IsZero() && step.Ended.IsZero():
 		return "due " + moment(step.Due)
 	}

@@ -115,7 +115,7 @@ func (b lineBreaks) node(v hujson.Value) *Node {
 // screen applies the limits before the parser runs. It blanks comments, so that
 // their encoding does not matter, and the no-break spaces of text from a web page.
 func screen(data []byte, maxDepth int) (offset int, problem string) {
-	depth, values := 0, 0
+	depth, values, first := 0, 0, byte(0)
 	for i := 0; i < len(data); i++ {
 		rest, blank := data[i:], 0
 		switch c := data[i]; {
@@ -137,6 +137,10 @@ func screen(data []byte, maxDepth int) (offset int, problem string) {
 			}
 		case bytes.HasPrefix(rest, []byte("\u00a0")):
 			blank = 2
+		case bytes.HasPrefix(rest, []byte("```")) || bytes.HasPrefix(rest, []byte("~~~")):
+			return i, fmt.Sprintf("it has a Markdown code fence: remove the lines that start with %s, and any text outside them", rest[:3])
+		case c == ':' && first == '"' && values == 0:
+			return i, "it starts with a key, so it is only a part of an object: put { before it and } after it"
 		case c == '{' || c == '[':
 			if depth, values = depth+1, values+1; depth > maxDepth {
 				return i, fmt.Sprintf("it nests more than %d deep: look for missing closing brackets", maxDepth)
@@ -145,6 +149,9 @@ func screen(data []byte, maxDepth int) (offset int, problem string) {
 			depth--
 		case c == ',':
 			values++
+		}
+		if first == 0 && blank == 0 && rest[0] > ' ' {
+			first = rest[0]
 		}
 		if values > MaxValues {
 			return i, fmt.Sprintf("it has over %d values: split it into several files", MaxValues)

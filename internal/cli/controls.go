@@ -40,12 +40,12 @@ func (a *app) clock() *cobra.Command {
 }
 
 func (a *app) reset() *cobra.Command {
-	return a.destructive(a.command("reset", "Delete all messages and keep the entities, under --dev", "", func([]string) error {
+	return a.destructive(a.command("reset", "Delete all messages, events and runs, and keep the entities, under --dev", "", func([]string) error {
 		// Asked first, so that nobody confirms what will be refused.
 		if _, err := get[wire.FaultList](a, "/faults", nil); err != nil {
 			return err
 		}
-		if err := a.confirm("delete every message, session state and duplicate history"); err != nil {
+		if err := a.confirm("delete every message, event, run, session state and duplicate history"); err != nil {
 			return err
 		}
 		deleted, err := call[wire.Deleted](a, http.MethodPost, "/reset", nil, nil)
@@ -68,7 +68,9 @@ func (a *app) faults() *cobra.Command {
 				return errors.New("a --count or --rate of 0 would never strike: give more, or leave the flag out")
 			}
 			if fault.Kind = args[0]; len(args) > 1 {
-				if _, fault.Entity, err = a.findMessages(args[1]); err != nil {
+				if hub, missing := get[wire.EventHub](a, "/eventhub", params("hub", args[1])); missing == nil {
+					fault.Entity = hub.Name
+				} else if _, fault.Entity, err = a.findMessages(args[1]); err != nil {
 					return err
 				}
 			}

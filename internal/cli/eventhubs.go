@@ -45,15 +45,21 @@ func (a *app) eventHubs() *cobra.Command {
 // onEventHub makes a command whose first argument is a hub. run gets the others.
 func (a *app) onEventHub(use, short, example string, run func(h wire.EventHub, rest []string) error) *cobra.Command {
 	return a.strict(use, short, example, func(args []string) error {
-		h, err := get[wire.EventHub](a, "/eventhub", params("hub", args[0]))
-		if client.Status(err) == http.StatusNotFound {
-			all, err := a.allEventHubs()
-			return cmp.Or(err, a.missing("event hub", args[0], namesOf(all, eventHubName), "eventhub list"))
-		} else if err != nil {
+		h, err := a.findEventHub(args[0])
+		if err != nil {
 			return err
 		}
 		return run(h, args[1:])
 	})
+}
+
+func (a *app) findEventHub(name string) (wire.EventHub, error) {
+	h, err := get[wire.EventHub](a, "/eventhub", params("hub", name))
+	if client.Status(err) == http.StatusNotFound {
+		all, err := a.allEventHubs()
+		return h, cmp.Or(err, a.missing("event hub", name, namesOf(all, eventHubName), "eventhub list"))
+	}
+	return h, err
 }
 
 func eventHubName(h wire.EventHub) string { return h.Name }

@@ -133,6 +133,8 @@ func TestSendingLinesToAHub(t *testing.T) {
 	s.input(good+good+`{"boddy": "b"}`+"\n"+good).fails("eventhub send strict --jsonl").has(`line 3: json: unknown field "boddy"`, "Sent: the 2 events before line 3", "tail -n +3")
 	s.input(good+`{"partition": "9"}`+"\n"+good).fails("eventhub send strict --jsonl").has("line 2:", "Sent: the 1 event before line 2")
 	s.input(good+`{"body": "a", "bodyBase64": "/w=="}`+"\n").fails("eventhub send strict --jsonl").has("lines 1 to 2:", "event 2 of 2", "Nothing was sent")
+	s.input(`{"body": {"n": 1}}`).fails("eventhub send strict --jsonl").has(`"body" cannot be a JSON object: put JSON in a string`).lacks("Go struct")
+	s.input(`[1]`).fails("eventhub send strict --jsonl").has("line 1: it is a JSON array: write an event as")
 	s.input(good + good).fails("eventhub send strict --jsonl --partition 0").has("leave out the flags")
 	s.fails("eventhub send strict a --partition 0 --partition-key k").has("a key chooses the partition")
 	s.fails("eventhub send strict a --file b").has("given twice")

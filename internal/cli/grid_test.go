@@ -58,6 +58,21 @@ func TestGridTopicsAndSubscriptions(t *testing.T) {
 	s.fails(create + "mixed --queue inbox --file -").has("leave out --queue")
 	s.input(`{"colour": 1}`).fails(create + "odd --file -").has(`"colour" is unknown`)
 	s.input(`[1]`).fails(create + "odd --file -").has("no JSON object")
+	for flags, want := range map[string]string{
+		"--queue inbx": "did you mean inbox?", "--eventhub histry": "did you mean history?", "--topic inbox": "inbox is a queue", "--topic fan": "",
+	} {
+		if _, warning, err := s.run(create + "lost --replace " + flags); err != nil || !strings.Contains(warning, want) || want == "" && warning != "" {
+			t.Errorf("%s warns %q, with error %v; want %q", flags, warning, err, want)
+		}
+	}
+	s.ok("grid subscription delete orders lost -y")
+	s.fails("send orders x").has("orders is an Event Grid topic", "peeklock grid --help")
+	s.fails("dlq list orders/placed").has("orders/placed is an Event Grid subscription")
+	s.fails("dlq list orders/other").has("has no entity")
+	s.fails("peek history").has("history is an event hub", "peeklock eventhub --help")
+	s.ok("fault add server-busy HISTORY")
+	s.ok("fault list").has("server-busy history")
+	s.ok("fault clear")
 	s.ok("grid subscription show orders placed").has("destination: ServiceBusQueue inbox", `"maxDeliveryAttempts": 3`, `"eventTimeToLiveInMinutes": 120`)
 	s.ok("grid subscription list orders").has("kept Succeeded 0 0 0 0 EventHub history")
 	s.ok("__complete grid dlq list ord").has("orders")

@@ -15,6 +15,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/peeklock/peeklock/internal/manage"
 	"github.com/peeklock/peeklock/internal/wire"
 )
 
@@ -106,6 +107,8 @@ peeklock grid subscription create orders audit --file properties.json`
 			return err
 		} else if s.Problem != "" {
 			a.remark("Warning: %s.", s.Problem)
+		} else if err := given.findDestination(a); err != nil {
+			a.remark("Warning: deliveries will fail, since %v", err)
 		}
 		return a.say(s, "%s the subscription %s of %s.", map[bool]string{false: "Created", true: "Replaced"}[exists], s.Name, t.Name)
 	})
@@ -123,6 +126,20 @@ peeklock grid subscription create orders audit --file properties.json`
 	flags.StringVar(&file, "file", "", "take Azure's subscription properties from a JSON `FILE`, in place of the other flags; - is standard input")
 	flags.BoolVar(&replace, "replace", false, "if it exists, replace all its properties, and keep its events")
 	return cmd
+}
+
+// findDestination looks for the entity that the flags name. The server takes one that is yet to be created.
+func (s subscribing) findDestination(a *app) (err error) {
+	switch {
+	case strings.HasPrefix(s.queue+s.topic+s.hub, "/"): // Azure's id, which the server resolves
+	case s.queue != "":
+		_, err = a.find(s.queue, manage.Queue)
+	case s.topic != "":
+		_, err = a.find(s.topic, manage.Topic)
+	case s.hub != "":
+		_, err = a.findEventHub(s.hub)
+	}
+	return err
 }
 
 // propertiesIn takes a file of properties, or of a whole resource that has them.

@@ -1,15 +1,9 @@
 package cli
 
 import (
-	"bufio"
-	"bytes"
-	"cmp"
-	"encoding/json"
 	"errors"
 	"fmt"
-	"io"
 	"net/http"
-	"unicode/utf8"
 
 	"github.com/spf13/cobra"
 
@@ -73,90 +67,49 @@ func (a *app) postEvents(hub string, batch wire.HubSending) (wire.HubSent, error
 	return call[wire.HubSent](a, http.MethodPost, "/eventhub/events", params("hub", hub), batch)
 }
 
-// eventSender sends in order and stops at the first failure, so that what was sent is always
-// the lines before one number. A batch is neighbouring lines that go to the same place.
+// eventSender is the [batcher] for a hub. A batch is neighbouring lines that go to the same place.
 type eventSender struct {
-	*app
-	hub               string
-	batch             wire.HubSending
-	first, last, size int // the batch's lines, and their bytes
-	sent              int
+	lineSender
+	hub string
 }
 
 func (a *app) sendEventLines(hub, file string) error {
-	source, err := a.open(file)
-	if err != nil {
+	s := &eventSender{lineSender{app: a, noun: "event"}, hub}
+	if err := sendBatches(&s.lineSender, file, s); err != nil || a.json {
 		return err
 	}
-	defer source.Close()
-	s, reader := &eventSender{app: a, hub: hub}, bufio.NewReaderSize(source, batchBytes)
-	for number, end := 1, false; !end; number++ {
-		line, err := readLine(reader)
-		if end = errors.Is(err, io.EOF); err != nil && !end {
-			return s.stop(number, err)
-		} else if err := s.add(number, line); err != nil {
-			return err
-		}
-		if ahead, _ := reader.Peek(reader.Buffered()); !bytes.ContainsRune(ahead, '\n') { // the next may be long in coming
-			if err := s.flush(); err != nil {
-				return err
-			}
-		}
-	}
-	if a.json {
-		return nil
-	}
-	return a.say(nil, "Sent %s to %s.", Quantity(s.sent, "event"), hub)
+	return a.say(nil, "Sent %s to %s.", Quantity(s.sent, s.noun), hub)
 }
 
-func (s *eventSender) add(number int, line []byte) error {
-	if line = bytes.TrimSpace(bytes.TrimPrefix(line, []byte("\ufeff"))); len(line) == 0 {
-		return nil
-	}
-	e, err := parseEventLine(line)
-	if err != nil {
-		return s.stop(number, err)
-	} else if e.PartitionKey != "" { // the partition is where another hub put it
-		e.Partition = ""
-	}
-	if e.Partition != s.batch.Partition || e.PartitionKey != s.batch.PartitionKey || len(s.batch.Events) == batchMessages || s.size+len(line) > batchBytes {
-		if err := s.flush(); err != nil {
-			return err
-		}
-	}
-	s.batch = wire.HubSending{Partition: e.Partition, PartitionKey: e.PartitionKey, Events: append(s.batch.Events, e.HubEvent)}
-	s.first, s.last, s.size = cmp.Or(s.first, number), number, s.size+len(line)
-	return nil
-}
-
-func parseEventLine(line []byte) (e placedEvent, _ error) {
-	decoder := json.NewDecoder(bytes.NewReader(line))
-	decoder.DisallowUnknownFields()
-	switch err := decoder.Decode(&e); {
-	case !utf8.Valid(line):
-		return e, errors.New("it is not UTF-8: put binary content in bodyBase64")
+func (*eventSender) parse(line []byte) (e placedEvent, _ error) {
+	switch err := decodeLine(line, &e, `write an event as {"body": "text", "partitionKey": "k", "properties": {"a": 1}}`); {
 	case err != nil:
-		return e, fmt.Errorf(`%w: write an event as {"body": "text", "partitionKey": "k", "properties": {"a": 1}}`, err)
-	case line[0] != '{' || decoder.InputOffset() < int64(len(line)):
-		return e, errors.New("write exactly one JSON object on a line")
+		return e, err
 	case e.Truncated || e.Undecodable != "":
 		return e, errors.New("it does not hold the body that was sent: leave it out")
+	case e.PartitionKey != "": // the partition is where another hub put it
+		e.Partition = ""
 	}
 	return e, nil
 }
 
-func (s *eventSender) flush() error {
-	if len(s.batch.Events) == 0 {
-		return nil
+func (*eventSender) together(a, b placedEvent) bool {
+	return a.Partition == b.Partition && a.PartitionKey == b.PartitionKey
+}
+
+func (s *eventSender) send(events []placedEvent, numbers []int) error {
+	batch := wire.HubSending{Partition: events[0].Partition, PartitionKey: events[0].PartitionKey}
+	for _, e := range events {
+		batch.Events = append(batch.Events, e.HubEvent)
 	}
-	receipt, err := s.postEvents(s.hub, s.batch)
+	first, last := numbers[0], numbers[len(numbers)-1]
+	receipt, err := s.postEvents(s.hub, batch)
 	if changedNothing(err) {
-		return s.failure(s.first, s.last, err)
+		return s.failure(first, last, err)
 	} else if err != nil {
-		return fmt.Errorf("%w\nSent: the %s before line %d. Perhaps sent, all or none: lines %[3]d to %d. Not sent: the rest", err, Quantity(s.sent, "event"), s.first, s.last)
+		return s.doubt(first, last, err)
 	}
-	first, last := s.first, s.last
-	*s = eventSender{app: s.app, hub: s.hub, sent: s.sent + len(s.batch.Events)}
+	s.sent += len(events)
 	if s.progress("Sent %d", s.sent); !s.json {
 		return nil
 	}
@@ -169,23 +122,4 @@ func (s *eventSender) flush() error {
 		return s.failure(last+1, last+1, err)
 	}
 	return nil
-}
-
-// stop sends what comes before a bad line.
-func (s *eventSender) stop(number int, cause error) error {
-	if err := s.flush(); err != nil {
-		return err
-	}
-	return s.failure(number, number, cause)
-}
-
-func (s *eventSender) failure(first, last int, err error) error {
-	where := fmt.Sprint("line ", first)
-	if last > first {
-		where = fmt.Sprintf("lines %d to %d", first, last)
-	}
-	if s.sent == 0 {
-		return fmt.Errorf("%s: %w\nNothing was sent", where, err)
-	}
-	return fmt.Errorf("%s: %w\nSent: the %s before line %d. Not sent: the rest, which tail -n +%[4]d gives", where, err, Quantity(s.sent, "event"), first)
 }

@@ -76,6 +76,9 @@ func (a *app) findMessages(name string) (e wire.Entity, path string, err error) 
 
 func (a *app) notFound(name string, kind manage.Kind) error {
 	const compared = 10_000
+	if err := a.inOtherService(name); err != nil {
+		return err
+	}
 	list, err := a.list(params("kind", kind), compared)
 	if err != nil {
 		return err
@@ -93,6 +96,21 @@ func (a *app) notFound(name string, kind manage.Kind) error {
 		}
 	}
 	return fmt.Errorf("%s has no %s %.300q: %s", a.api.Host(), noun, name, advice)
+}
+
+// inOtherService explains a name that Service Bus lacks, if Event Hubs or Event Grid has it.
+func (a *app) inOtherService(name string) error {
+	if h, err := get[wire.EventHub](a, "/eventhub", params("hub", name)); err == nil {
+		return fmt.Errorf("%s is an event hub, and this command is for Service Bus: see peeklock eventhub --help", h.Name)
+	}
+	topic, rest, _ := strings.Cut(name, "/")
+	t, err := get[wire.GridTopic](a, gridTopicRoute(topic), nil)
+	if s, ok := subscriptionOf(t, rest); ok {
+		return fmt.Errorf("%s is an Event Grid subscription, and this command is for Service Bus: see peeklock grid --help", s)
+	} else if err == nil && rest == "" && t.Name != "" {
+		return fmt.Errorf("%s is an Event Grid topic, and this command is for Service Bus: see peeklock grid --help", t.Name)
+	}
+	return nil
 }
 
 func shortForm(path string) string {

@@ -1,17 +1,12 @@
 package cli
 
 import (
-	"bufio"
-	"bytes"
 	"cmp"
-	"encoding/json"
 	"errors"
 	"fmt"
-	"io"
 	"net/http"
 	"strings"
 	"time"
-	"unicode/utf8"
 
 	"github.com/spf13/cobra"
 
@@ -104,104 +99,53 @@ func (a *app) sendOne(path string, m wire.Message) error {
 	}
 }
 
-// A batch ends at this many messages, or when the buffer holds no further line.
-const (
-	batchMessages = 500
-	batchBytes    = 256 << 10
-)
-
-// lineSender sends in order and stops at the first failure, so that what was
-// sent is always the lines before one number.
-type lineSender struct {
-	*app
-	path             string
-	messages         []wire.Message
-	numbers          []int // of their lines
-	sent, duplicates int
+// messageSender is the [batcher] for a queue or topic.
+type messageSender struct {
+	lineSender
+	path       string
+	duplicates int
 }
 
 func (a *app) sendLines(path, file string) error {
-	source, err := a.open(file)
-	if err != nil {
+	s := &messageSender{lineSender: lineSender{app: a, noun: "message"}, path: path}
+	if err := sendBatches(&s.lineSender, file, s); err != nil || a.json {
 		return err
-	}
-	defer source.Close()
-	s, reader := &lineSender{app: a, path: path}, bufio.NewReaderSize(source, batchBytes)
-	for number, end := 1, false; !end; number++ {
-		line, err := readLine(reader)
-		if end = errors.Is(err, io.EOF); end || err == nil {
-			err = s.add(number, line)
-		}
-		ahead, _ := reader.Peek(reader.Buffered()) // what is buffered can be had
-		if err != nil || len(s.messages) == batchMessages || !bytes.ContainsRune(ahead, '\n') {
-			if err := s.flush(s.messages, s.numbers); err != nil {
-				return err
-			}
-			s.messages, s.numbers = nil, nil
-		}
-		if err != nil {
-			return s.failure(number, err)
-		}
-	}
-	if a.json {
-		return nil
 	} else if s.duplicates > 0 {
-		return a.say(nil, "Sent %s to %s, which dropped %d of them as duplicates.", Quantity(s.sent, "message"), path, s.duplicates)
+		return a.say(nil, "Sent %s to %s, which dropped %d of them as duplicates.", Quantity(s.sent, s.noun), path, s.duplicates)
 	}
-	return a.say(nil, "Sent %s to %s.", Quantity(s.sent, "message"), path)
+	return a.say(nil, "Sent %s to %s.", Quantity(s.sent, s.noun), path)
 }
 
-func readLine(reader *bufio.Reader) (line []byte, err error) {
-	for len(line) <= maxInput {
-		part, err := reader.ReadSlice('\n')
-		if line = append(line, part...); !errors.Is(err, bufio.ErrBufferFull) {
-			return line, err
-		}
-	}
-	return nil, errors.New("it is longer than any message can be")
-}
-
-func (s *lineSender) add(number int, line []byte) error {
-	if line = bytes.TrimSpace(bytes.TrimPrefix(line, []byte("\ufeff"))); len(line) == 0 {
-		return nil
-	}
+func (*messageSender) parse(line []byte) (wire.Message, error) {
 	var m wire.Stored // so that what peek and export print can be sent, while a misspelt field cannot
-	decoder := json.NewDecoder(bytes.NewReader(line))
-	decoder.DisallowUnknownFields()
-	switch err := decoder.Decode(&m); {
-	case !utf8.Valid(line):
-		return errors.New("it is not UTF-8: put binary content in bodyBase64")
+	switch err := decodeLine(line, &m, `write a message as {"body": "text", "properties": {"a": 1}}`); {
 	case err != nil:
-		return fmt.Errorf(`%w: write a message as {"body": "text", "properties": {"a": 1}}`, err)
-	case line[0] != '{' || decoder.InputOffset() < int64(len(line)):
-		return errors.New("write exactly one JSON object on a line")
+		return m.Message, err
 	case m.Truncated:
-		return errors.New("its body was cut short: take it from peek --json or dlq export")
+		return m.Message, errors.New("its body was cut short: take it from peek --json or dlq export")
 	case m.Undecodable != "":
-		return errors.New("it holds the raw bytes of a message that cannot be decoded: leave it out")
+		return m.Message, errors.New("it holds the raw bytes of a message that cannot be decoded: leave it out")
 	}
 	m.Properties = ownProperties(m)
-	s.messages, s.numbers = append(s.messages, m.Message), append(s.numbers, number)
-	return nil
+	return m.Message, nil
 }
 
-// flush halves a batch that is refused, until it has found the line at fault.
-func (s *lineSender) flush(messages []wire.Message, numbers []int) error {
-	if len(messages) == 0 {
-		return nil
-	}
+func (*messageSender) together(_, _ wire.Message) bool { return true }
+
+// send halves a batch that is refused, until it has found the line at fault.
+func (s *messageSender) send(messages []wire.Message, numbers []int) error {
+	first, last := numbers[0], numbers[len(numbers)-1]
 	receipts, err := s.post(s.path, messages)
 	switch half := len(messages) / 2; {
 	case client.Status(err)/100 == 4 && half > 0:
-		if err := s.flush(messages[:half], numbers[:half]); err != nil {
+		if err := s.send(messages[:half], numbers[:half]); err != nil {
 			return err
 		}
-		return s.flush(messages[half:], numbers[half:])
+		return s.send(messages[half:], numbers[half:])
 	case changedNothing(err):
-		return s.failure(numbers[0], err)
+		return s.failure(first, first, err)
 	case err != nil:
-		return fmt.Errorf("%w\nSent: the %s before line %d. Perhaps sent, all or none: lines %[3]d to %d. Not sent: the rest",
-			err, Quantity(s.sent, "message"), numbers[0], numbers[len(numbers)-1])
+		return s.doubt(first, last, err)
 	}
 	for i, receipt := range receipts {
 		if s.sent++; receipt.Duplicate {
@@ -216,14 +160,7 @@ func (s *lineSender) flush(messages []wire.Message, numbers []int) error {
 	}
 	s.progress("Sent %d", s.sent)
 	if err != nil {
-		return s.failure(numbers[len(numbers)-1]+1, err)
+		return s.failure(last+1, last+1, err)
 	}
 	return nil
-}
-
-func (s *lineSender) failure(number int, err error) error {
-	if s.sent == 0 {
-		return fmt.Errorf("line %d: %w\nNothing was sent", number, err)
-	}
-	return fmt.Errorf("line %d: %w\nSent: the %s before line %[1]d. Not sent: the rest, which tail -n +%[1]d gives", number, err, Quantity(s.sent, "message"))
 }

@@ -62,11 +62,12 @@ func override[T any](a *app, flag string, value *T, with T) {
 
 // content returns the last, optional argument, or else the text of --file, if that is given.
 func (a *app) content(rest []string, file string) (string, error) {
-	if len(rest) > 0 && a.given("file") {
+	switch {
+	case len(rest) > 0 && a.given("file"):
 		return "", errors.New("it was given twice: leave out the last argument, or --file")
-	} else if len(rest) > 0 {
+	case len(rest) > 0:
 		return rest[0], nil
-	} else if file == "" {
+	case file == "":
 		return "", nil
 	}
 	var m wire.Message

@@ -9,9 +9,7 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
-	"github.com/peeklock/peeklock/clockx"
 	"github.com/peeklock/peeklock/internal/storage"
-	"github.com/peeklock/peeklock/internal/storage/pebbledb"
 	"github.com/peeklock/peeklock/internal/taskhub/pb"
 )
 
@@ -77,29 +75,5 @@ func TestStoringATurnCostsNoMoreAsHistoryGrows(t *testing.T) {
 	}
 	if costs[99] > costs[0]+32 {
 		t.Errorf("the first turn stored %d bytes, and the last %d", costs[0], costs[99])
-	}
-}
-
-// BenchmarkWaiting parks 100,000 instances on disk, and then leaves them alone for ten seconds.
-func BenchmarkWaiting(b *testing.B) {
-	const n = 100_000
-	for b.Loop() {
-		store := must(pebbledb.Open(b.TempDir(), pebbledb.Options{}))
-		b.Cleanup(func() { store.Close() })
-		f, system := serveOn(b, store), clockx.Real()
-		began := system.Now()
-		f.park(n)
-		b.ReportMetric(n/system.Now().Sub(began).Seconds(), "parked/s")
-
-		var memory runtime.MemStats
-		runtime.GC()
-		runtime.ReadMemStats(&memory)
-		allocated, commits := memory.Mallocs, f.disk.Commits()
-		check(clockx.SleepUntil(b.Context(), system, system.Now().Add(10*time.Second)))
-		runtime.ReadMemStats(&memory)
-		b.ReportMetric(float64(memory.HeapAlloc)/(1<<20), "heap-MiB")
-		b.ReportMetric(float64(runtime.NumGoroutine()), "goroutines")
-		b.ReportMetric(float64(memory.Mallocs-allocated), "idle-allocs")
-		b.ReportMetric(float64(f.disk.Commits()-commits), "idle-commits")
 	}
 }

@@ -200,7 +200,7 @@ func (c *call) startTask(s wire.TaskStart) (started wire.TaskStarted, err error)
 	if !s.StartAt.IsZero() {
 		request.ScheduledStart = timestamppb.New(s.StartAt)
 	}
-	started.ID, err = h.Start(c.ctx, request)
+	started.ID, err = h.Start(c.ctx, request, true)
 	return started, err
 }
 

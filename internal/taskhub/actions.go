@@ -128,7 +128,9 @@ func (c *change) createChild(in *instance, task int32, r *pb.ChildCreated) error
 }
 
 func (c *change) continueAsNew(in *instance, end *pb.Complete) error {
-	c.CancelTimers(c.lane(in.Lane), broker.SessionID(in.Session))
+	if lane := c.lane(in.Lane); lane != nil {
+		c.CancelTimers(lane, broker.SessionID(in.Session))
+	}
 	c.drop(historyKey, in, &in.History, in.History.To)
 	for _, e := range end.CarryoverEvents {
 		if e.GetEventRaised() != nil {

@@ -3,10 +3,13 @@ package taskhub
 import (
 	"cmp"
 	"context"
+	"errors"
+	"fmt"
 	"time"
 
 	"google.golang.org/protobuf/proto"
 
+	"github.com/peeklock/peeklock/broker"
 	"github.com/peeklock/peeklock/internal/depot"
 	"github.com/peeklock/peeklock/internal/taskhub/pb"
 )
@@ -46,7 +49,7 @@ func (l *lease) prepareActivity(ctx context.Context) (*pb.WorkItem, error) {
 		return nil, err
 	}
 	if !wanted(in) {
-		return nil, l.settle(ctx, func(c *change) error {
+		return nil, l.settle(context.WithoutCancel(ctx), func(c *change) error {
 			if in := c.instance(m.Subject); wanted(in) {
 				return errOvertaken
 			} else if in.owns(m) && in.End == Failed {
@@ -59,8 +62,38 @@ func (l *lease) prepareActivity(ctx context.Context) (*pb.WorkItem, error) {
 	if err != nil {
 		return nil, err
 	}
-	l.call, m.Body = caller{in.address, request.TaskId}, nil
+	m.Body = nil
+	f, mine := l.worker.hub.flights.join(flightKey{caller{in.address, request.TaskId}, m.SequenceNumber})
+	if !mine {
+		return nil, l.follow(ctx, f)
+	}
+	l.flight = f
 	return &pb.WorkItem{Kind: &pb.WorkItem_Activity{Activity: request}}, nil
+}
+
+// follow holds a call that a worker has had already, and stores what comes of that. If nothing does, the call goes back in line.
+func (l *lease) follow(ctx context.Context, f *flight) error {
+	l.standAside()
+	select {
+	case <-f.landed:
+		if f.result != nil {
+			return l.storeResult(ctx, f)
+		}
+	case <-ctx.Done():
+	}
+	return nil
+}
+
+// storeResult reads nothing, so a fan-out's results conflict with nothing. The turn drops a late one.
+func (l *lease) storeResult(ctx context.Context, f *flight) error {
+	err := l.settle(context.WithoutCancel(ctx), func(c *change) error {
+		c.post(f.address, c.event(&pb.HistoryEvent{Kind: f.result.Kind}), time.Time{})
+		return nil
+	})
+	if err == nil {
+		l.worker.hub.flights.forget(f)
+	}
+	return err
 }
 
 // CompleteActivity records a result, in the commit that removes its call.
@@ -73,13 +106,16 @@ func (h *Hub) CompleteActivity(ctx context.Context, r *pb.ActivityResponse) erro
 	if err := checkSize("the activity's result", len(r.Result.GetValue())+proto.Size(failed)); err != nil {
 		failed = failure("PayloadTooLarge", err.Error())
 	}
-	e := &pb.HistoryEvent{Kind: &pb.HistoryEvent_TaskCompleted{TaskCompleted: &pb.TaskCompleted{TaskScheduledId: l.call.Task, Result: r.Result}}}
+	e := &pb.HistoryEvent{Kind: &pb.HistoryEvent_TaskCompleted{TaskCompleted: &pb.TaskCompleted{TaskScheduledId: l.flight.Task, Result: r.Result}}}
 	if failed != nil {
-		e.Kind = &pb.HistoryEvent_TaskFailed{TaskFailed: &pb.TaskFailed{TaskScheduledId: l.call.Task, Failure: failed}}
+		e.Kind = &pb.HistoryEvent_TaskFailed{TaskFailed: &pb.TaskFailed{TaskScheduledId: l.flight.Task, Failure: failed}}
 	}
-	// This reads nothing, so a fan-out's results conflict with nothing. The turn drops a late one.
-	return l.answer(l.settle(context.WithoutCancel(ctx), func(c *change) error {
-		c.post(l.call.address, c.event(e), time.Time{})
-		return nil
-	}))
+	l.flight.result = e
+	err = l.storeResult(ctx, l.flight)
+	if err == nil || isFinal(err) || errors.Is(err, broker.ErrClosed) {
+		h.flights.forget(l.flight)
+		return l.answer(err)
+	}
+	l.end(broker.Settlement{Outcome: broker.Release})
+	return fmt.Errorf("%w: the result is kept, to be stored when the hub can: %w", broker.ErrOutcomeUnknown, err)
 }

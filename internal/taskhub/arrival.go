@@ -1,6 +1,7 @@
 package taskhub
 
 import (
+	"cmp"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -34,7 +35,7 @@ func (b *binding) runOf(m *broker.ReceivedMessage) (run broker.Message, _ *unusa
 	a := arrival{ID: s.IDPrefix + m.MessageID, Name: s.Orchestration, Version: s.Version, TraceParent: traceParentOf(m), Trigger: trigger{
 		Binding: b.name, Entity: s.Source, MessageID: m.MessageID, SequenceNumber: int64(m.SequenceNumber), Enqueued: m.EnqueuedTime,
 	}}
-	if err := checkID(a.ID); err != nil {
+	if err := cmp.Or(checkName("it", m.MessageID), checkID(a.ID)); err != nil {
 		return run, &unusable{"InvalidInstanceId", "the message's id cannot name a run: " + err.Error()}
 	}
 	e, malformed := consumers.ReadEnvelope(m)

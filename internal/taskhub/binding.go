@@ -64,9 +64,6 @@ func (h *Hub) PutBinding(ctx context.Context, name string, s wire.TaskBindingSet
 	if err != nil {
 		return err
 	}
-	if _, err := h.workLane(ctx, turnLane, s.Orchestration, s.Version); err != nil {
-		return err
-	}
 	return h.setBinding(ctx, name, &bindingDetail{
 		Source: source.Name(), Orchestration: s.Orchestration, Version: s.Version, MaxRunning: cmp.Or(s.MaxRunning, defaultMaxRunning),
 		IDPrefix: s.IDPrefix, ContractVersions: append([]string(nil), s.ContractVersions...),
@@ -104,11 +101,19 @@ func (h *Hub) setBinding(ctx context.Context, name string, settings *bindingDeta
 		return nil
 	}
 	config := depot.LaneConfig{Detail: laneDetail{Kind: intakeLane, Name: name, Binding: settings}}
-	lane, err := h.depot.OpenLane(ctx, intakeLane+"-"+name, config)
-	if err != nil {
+	var lane *depot.Lane
+	if err := h.withRoom(ctx, func() (err error) {
+		if settings != nil {
+			_, err = h.workLane(ctx, turnLane, settings.Orchestration, settings.Version)
+		}
+		if err == nil {
+			lane, err = h.openLane(ctx, intakeLane+"-"+name, config)
+		}
+		return err
+	}); err != nil {
 		return err
 	}
-	err = h.depot.UpdateLane(ctx, lane, config)
+	err := h.depot.UpdateLane(ctx, lane, config)
 	h.log.Info("a binding was changed", "binding", name, "deleted", settings == nil)
 	return errors.Join(err, h.startBinding(lane))
 }
@@ -121,7 +126,7 @@ func (h *Hub) binding(name string) *binding {
 
 func (h *Hub) startBindings() (err error) {
 	for _, lane := range h.depot.Lanes() {
-		if strings.HasPrefix(lane.Name(), intakeLane+"-") {
+		if kindOf(lane.Name()) == intakeLane {
 			err = errors.Join(err, h.startBinding(lane))
 		}
 	}

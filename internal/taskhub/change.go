@@ -3,6 +3,7 @@ package taskhub
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"reflect"
 	"slices"
@@ -32,7 +33,7 @@ type change struct {
 }
 
 func (h *Hub) change(ctx context.Context, plan func(*change) error) error {
-	return h.depot.Update(ctx, func(tx *depot.Tx) error {
+	update := func(tx *depot.Tx) error {
 		c := &change{
 			Tx: tx, ctx: ctx, hub: h, now: h.clock.Now().UTC(),
 			before: map[string]*instance{}, after: map[string]*instance{}, tallies: map[string]*tally{},
@@ -42,7 +43,8 @@ func (h *Hub) change(ctx context.Context, plan func(*change) error) error {
 		}
 		c.flush()
 		return c.err
-	})
+	}
+	return h.withRoom(ctx, func() error { return h.depot.Update(ctx, update) })
 }
 
 // changeInstance is [Hub.change] for an instance that must exist.
@@ -168,11 +170,11 @@ func recordsOf(r *depot.Records, prefix, id string, s series) (all [][]byte) {
 	return all
 }
 
+// lane returns nil for one that was reclaimed, where no instance can have had a turn to come.
 func (c *change) lane(name string) *depot.Lane {
 	lane, err := c.hub.depot.Lane(name)
-	if err != nil {
+	if !errors.Is(err, broker.ErrEntityNotFound) {
 		c.fault(err)
-		return c.hub.sweeps // any will do, since nothing is committed
 	}
 	return lane
 }
@@ -184,7 +186,9 @@ func (c *change) post(to address, e *pb.HistoryEvent, at time.Time) {
 	if m.ScheduledEnqueueTime = at; e != nil {
 		m.Body = c.encode(e)
 	}
-	c.Send(m, c.lane(to.Lane))
+	if lane := c.lane(to.Lane); lane != nil {
+		c.Send(m, lane)
+	}
 }
 
 func (c *change) wake(in *instance) { c.post(in.address, nil, time.Time{}) }
@@ -197,6 +201,9 @@ func (a address) message() broker.Message {
 func (in *instance) owns(m *broker.ReceivedMessage) bool {
 	return in != nil && string(m.SessionID) == in.Session && (m.CorrelationID == "" || m.CorrelationID == in.Execution)
 }
+
+// mayGoOn reports whether the instance can have another turn, if only after a rewind.
+func (in *instance) mayGoOn() bool { return in.End == "" || in.End == Failed }
 
 func (in *instance) state() State {
 	switch {

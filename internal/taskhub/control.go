@@ -12,11 +12,14 @@ import (
 // What a client or an operator does to an instance. None of it needs a worker.
 
 // Start adds an instance and returns its id. Its scheduled start is by the broker's clock.
-func (h *Hub) Start(ctx context.Context, r *pb.CreateInstanceRequest) (string, error) {
+// Its reuse policy replaces an unfinished instance only for a caller who may terminate one.
+func (h *Hub) Start(ctx context.Context, r *pb.CreateInstanceRequest, mayTerminate bool) (string, error) {
 	id := cmp.Or(r.InstanceId, newID())
 	return id, h.change(ctx, func(c *change) error {
 		if old := c.instance(id); old != nil && !mayReplace(old, r.ReusePolicy) {
 			return refuse(broker.ErrEntityAlreadyExists, "instance %q exists already, and is %s: choose another id", id, old.state())
+		} else if old != nil && old.End == "" && !mayTerminate {
+			return refuse(ErrReserved, "instance %q is %s, and replacing it would terminate it, which needs the Manage right: choose another id", id, old.state())
 		}
 		_, err := c.create(id, &pb.ExecutionStarted{
 			Name: r.Name, Version: r.Version, Input: r.Input, ScheduledStart: r.ScheduledStart, Trace: r.Trace, Tags: r.Tags,

@@ -3,16 +3,12 @@ package taskhub
 import (
 	"cmp"
 	"context"
-	"crypto/sha256"
-	"errors"
-	"fmt"
 	"log/slog"
 	"strings"
 	"sync"
 	"sync/atomic"
 	"time"
 
-	"github.com/peeklock/peeklock/broker"
 	"github.com/peeklock/peeklock/clockx"
 	"github.com/peeklock/peeklock/internal/depot"
 	"github.com/peeklock/peeklock/internal/wire"
@@ -31,6 +27,13 @@ type Hub struct {
 	end     context.CancelFunc
 	chores  sync.WaitGroup
 	changes atomic.Uint32 // picks a tally
+
+	open        sync.RWMutex // see whileOpen
+	reclaims    atomic.Uint32
+	nextReclaim time.Time // under open
+	announced   sync.Map  // the lanes that the workers have been told of
+
+	flights flights
 
 	mu       sync.Mutex
 	workers  map[*worker]bool
@@ -56,9 +59,13 @@ func (h *Hub) start(ctx context.Context) (err error) {
 	return h.startBindings()
 }
 
+// stop returns once the hub holds no lock, and changes nothing more.
 func (h *Hub) stop() {
+	h.open.Lock()
 	h.end()
+	h.open.Unlock()
 	h.chores.Wait()
+	h.flights.forgetAll()
 }
 
 // Name returns the name that it was created with.
@@ -87,7 +94,7 @@ func (h *Hub) Describe(ctx context.Context) (wire.TaskHub, error) {
 	about := wire.TaskHub{Name: h.name, TaskHubSettings: settings, Instances: total.counts()}
 	work := map[string]*wire.TaskWork{turnLane: &about.Turns, activityLane: &about.Activities}
 	for _, r := range reports {
-		if kind, _, _ := strings.Cut(r.Subscription, "-"); work[kind] != nil {
+		if kind := kindOf(r.Subscription); work[kind] != nil {
 			work[kind].Queued += r.Stats.Active
 			work[kind].Running += r.Stats.Locked
 		}
@@ -96,29 +103,6 @@ func (h *Hub) Describe(ctx context.Context) (wire.TaskHub, error) {
 	defer h.mu.Unlock()
 	about.Workers = len(h.workers)
 	return about, cmp.Or(err, unread, unanswered)
-}
-
-// workLane returns the lane of an orchestration or an activity. Each name and
-// version has its own, so that a worker waits only where it can take everything.
-func (h *Hub) workLane(ctx context.Context, kind, name, version string) (*depot.Lane, error) {
-	key := fmt.Sprintf("%s-%.16x", kind, sha256.Sum256([]byte(name+separator+version)))
-	if lane, err := h.depot.Lane(key); err == nil {
-		return lane, nil
-	}
-	if err := cmp.Or(checkName("the "+kind+"'s name", name), checkVersion(version)); err != nil {
-		return nil, err
-	}
-	config := depot.LaneConfig{Sessions: kind == turnLane, Detail: laneDetail{Kind: kind, Name: name, Version: version}}
-	lane, err := h.depot.OpenLane(context.WithoutCancel(ctx), key, config)
-	if errors.Is(err, broker.ErrQuotaExceeded) {
-		return nil, refuse(broker.ErrQuotaExceeded, "the task hub has seen 2,000 names and versions, and has no room for %q: use another hub", name)
-	}
-	h.mu.Lock()
-	defer h.mu.Unlock()
-	for w := range h.workers {
-		w.nudge()
-	}
-	return lane, err
 }
 
 // repeat calls step, which waits for its work, until ctx ends. It pauses after a

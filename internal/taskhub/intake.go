@@ -5,6 +5,7 @@ import (
 	"context"
 	"encoding/json"
 	"errors"
+	"fmt"
 	"time"
 
 	"github.com/peeklock/peeklock/actors"
@@ -104,7 +105,9 @@ func (b *binding) ship(ctx context.Context, source *actors.Queue) error {
 		tx.Send(b.hub.depot.Target(), runs...)
 	}
 	if err := tx.Commit(context.WithoutCancel(ctx)); err != nil {
-		release(source, messages)
+		if release(source, messages); errors.Is(err, broker.ErrEntityDisabled) {
+			return fmt.Errorf("a binding passes each message on through its source, which must take sends: %w", err)
+		}
 		return err
 	}
 	return b.awaitTaken(ctx, t.Taken+int64(len(runs)))

@@ -20,8 +20,9 @@ type lease struct {
 	session  *actors.Session // of a turn
 	messages []*broker.ReceivedMessage
 
-	turn *turn
-	call caller // of an activity
+	turn   *turn
+	flight *flight // of an activity
+	aside  bool    // it has given up its slot
 }
 
 func (l *lease) take(ctx context.Context, wait bool) (err error) {
@@ -60,7 +61,7 @@ var errOvertaken = errors.New("the instance has changed")
 
 // conclude ends a lease after an attempt to settle it.
 func (l *lease) conclude(err error) {
-	if err == nil || errors.Is(err, errOvertaken) {
+	if err == nil || errors.Is(err, errOvertaken) || errors.Is(err, errStopped) {
 		l.end(broker.Settlement{Outcome: broker.Release})
 		return
 	}
@@ -75,8 +76,18 @@ func isLockLost(err error) bool {
 }
 
 func (l *lease) end(unsettled broker.Settlement) {
+	if l.flight != nil {
+		l.worker.hub.flights.land(l.flight)
+	}
 	l.unlock(unsettled)
-	l.worker.slots[l.kind].Release(1)
+	l.standAside()
+}
+
+func (l *lease) standAside() {
+	if !l.aside {
+		l.aside = true
+		l.worker.slots[l.kind].Release(1)
+	}
 }
 
 // unlock fails only if the depot has reloaded or closed, which ends all locks.

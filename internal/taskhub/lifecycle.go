@@ -141,7 +141,9 @@ func (c *change) children(in *instance) (all []*instance) {
 
 // empty deletes an instance's inbox and timers.
 func (c *change) empty(in *instance) {
-	c.ClearSession(c.lane(in.Lane), broker.SessionID(in.Session))
+	if lane := c.lane(in.Lane); lane != nil {
+		c.ClearSession(lane, broker.SessionID(in.Session))
+	}
 	c.drop(heldKey, in, &in.Held, in.Held.To)
 	c.drop(stalledKey, in, &in.Stalled, in.Stalled.To)
 }

@@ -39,8 +39,8 @@ const (
 var (
 	// ErrWrongState means that the instance's status does not allow the operation.
 	ErrWrongState error = &wire.Refusal{Status: http.StatusConflict, Why: "wrong state"}
-	// ErrReserved means that only a decision may raise the event.
-	ErrReserved error = &wire.Refusal{Status: http.StatusForbidden, Why: "reserved event"}
+	// ErrReserved means that only a decision, or a caller with the Manage right, may do that.
+	ErrReserved error = &wire.Refusal{Status: http.StatusForbidden, Why: "reserved"}
 	// ErrNoEntities is the answer to everything about durable entities.
 	ErrNoEntities = refuse(broker.ErrNotAllowed, "durable entities are not supported: keep the state in an orchestration, or behind an activity")
 )

@@ -41,7 +41,7 @@ func (l *lease) wantsTurn(in *instance, now time.Time) bool {
 
 // prepareTurn returns no item if the instance can have no turn.
 func (l *lease) prepareTurn(ctx context.Context) (_ *pb.WorkItem, err error) {
-	h := l.worker.hub
+	h, ctx := l.worker.hub, context.WithoutCancel(ctx)
 	if l.messages, err = l.session.ReceiveBatch(ctx, actors.ReceiveOptions{Max: maxInbox, NoWait: true}); errors.Is(err, broker.ErrNoMessage) {
 		return nil, nil
 	} else if err != nil {
@@ -73,7 +73,7 @@ func (l *lease) shelve(c *change) error {
 	switch {
 	case l.wantsTurn(in, c.now):
 		return errOvertaken
-	case !slices.ContainsFunc(l.messages, in.owns) || in.End != "" && in.End != Failed:
+	case !slices.ContainsFunc(l.messages, in.owns) || !in.mayGoOn():
 		return nil
 	}
 	for _, m := range l.messages {

@@ -35,37 +35,49 @@ type worker struct {
 	slots   map[string]*semaphore.Weighted // by kind of lane
 	items   chan *pb.WorkItem
 	nudged  chan struct{} // there may be a new lane
-	seen    map[string]bool
 	tasks   sync.WaitGroup
+
+	// The lanes that it knows, each with the way to stop serving it. Only
+	// findLanes and forget use this, which the hub's open lock keeps apart.
+	lanes map[string]context.CancelFunc
 }
 
 // Work sends a worker its items until ctx ends, and then takes back those that it
 // has not answered. Once expired says so, it ends at a ping at which none is held.
 func (h *Hub) Work(ctx context.Context, request *pb.GetWorkItemsRequest, send func(*pb.WorkItem) error, expired func() bool) error {
 	w := &worker{
-		hub: h, request: request, items: make(chan *pb.WorkItem), nudged: make(chan struct{}, 1), seen: map[string]bool{},
+		hub: h, request: request, items: make(chan *pb.WorkItem), nudged: make(chan struct{}, 1), lanes: map[string]context.CancelFunc{},
 		slots: map[string]*semaphore.Weighted{
 			turnLane: slots(request.MaxOrchestrations, maxTurnsHeld), activityLane: slots(request.MaxActivities, maxActivitiesHeld),
 		},
 	}
 	ctx, cancel := context.WithCancel(ctx)
-	h.mu.Lock()
-	h.workers[w] = true
-	h.mu.Unlock()
-	defer w.leave()
 	defer cancel()
+	left := make(chan struct{})
+	if err := h.whileOpen(func() error {
+		h.mu.Lock()
+		defer h.mu.Unlock()
+		h.workers[w] = true
+		// Not on this goroutine, which a worker that has stopped reading can hold up.
+		h.chores.Go(func() {
+			defer close(left)
+			w.serve(ctx)
+		})
+		return nil
+	}); err != nil {
+		return err
+	}
+	defer func() { cancel(); <-left }()
 
 	pings := make(chan struct{}, 1)
 	ping := func() { pings <- struct{}{} }
 	timer := clockx.Real().At(clockx.Real().Now(), ping)
 	defer func() { timer.Stop() }()
-	for w.nudge(); ; {
+	for {
 		var err error
 		select {
 		case item := <-w.items:
 			err = send(item)
-		case <-w.nudged:
-			err = w.findLanes(ctx)
 		case <-pings:
 			if expired() && !w.isBusy() {
 				return ErrExpired
@@ -73,7 +85,7 @@ func (h *Hub) Work(ctx context.Context, request *pb.GetWorkItemsRequest, send fu
 			timer = clockx.Real().At(clockx.Real().Now().Add(pingInterval), ping)
 			err = send(&pb.WorkItem{Kind: &pb.WorkItem_HealthPing{HealthPing: &pb.Empty{}}})
 		case <-h.life.Done():
-			err = refuse(broker.ErrUnavailable, "the task hub was deleted, or the server is stopping: connect again")
+			err = errStopped
 		case <-ctx.Done():
 			err = ctx.Err()
 		}
@@ -81,6 +93,25 @@ func (h *Hub) Work(ctx context.Context, request *pb.GetWorkItemsRequest, send fu
 			return err
 		}
 	}
+}
+
+// serve keeps a pump on each of the worker's lanes until its stream or its hub ends, and then takes back its work.
+func (w *worker) serve(ctx context.Context) {
+	ctx, cancel := context.WithCancel(ctx)
+	defer w.leave()
+	defer cancel()
+	defer context.AfterFunc(w.hub.life, cancel)()
+	w.hub.repeat(ctx, "finding work", func(ctx context.Context) error {
+		err := w.hub.whileOpen(func() error { return w.findLanes(ctx) })
+		if err == nil || errors.Is(err, errStopped) {
+			select {
+			case <-w.nudged:
+			case <-ctx.Done():
+			}
+			return nil
+		}
+		return err
+	})
 }
 
 func slots(asked, most int32) *semaphore.Weighted {
@@ -99,20 +130,32 @@ func (w *worker) nudge() {
 
 func (w *worker) findLanes(ctx context.Context) error {
 	for _, lane := range w.hub.depot.Lanes() {
-		if w.seen[lane.Name()] {
+		if w.lanes[lane.Name()] != nil {
 			continue
 		}
 		var detail laneDetail
 		if err := lane.Detail(&detail); err != nil {
 			return err
 		}
-		if w.seen[lane.Name()] = true; w.serves(detail) {
+		ctx, stop := context.WithCancel(ctx)
+		if w.lanes[lane.Name()] = stop; w.serves(detail) {
 			w.tasks.Go(func() {
 				w.hub.repeat(ctx, detail.Kind+" "+detail.Name, func(ctx context.Context) error { return w.pump(ctx, lane, detail.Kind) })
 			})
 		}
 	}
 	return nil
+}
+
+// forget stops serving lanes that were to be deleted. Any that is there afterwards is found anew.
+func (w *worker) forget(lanes map[string]bool) {
+	for name, stop := range w.lanes {
+		if lanes[name] {
+			stop()
+			delete(w.lanes, name)
+		}
+	}
+	w.nudge()
 }
 
 // serves applies the worker's filters. With none at all it takes everything.
@@ -164,7 +207,7 @@ func (w *worker) hand(ctx context.Context, l *lease) {
 	if l.kind == turnLane {
 		prepare = l.prepareTurn
 	}
-	item, err := prepare(context.WithoutCancel(ctx))
+	item, err := prepare(ctx)
 	if item == nil {
 		l.conclude(err)
 		return
@@ -203,7 +246,11 @@ func (w *worker) leave() {
 	for token, l := range h.leases {
 		if l.worker == w {
 			delete(h.leases, token)
-			w.tasks.Go(func() { l.end(retryAfter(l.deliveries() - 1)) })
+			back := retryAfter(l.deliveries() - 1)
+			if h.life.Err() != nil { // which is no fault of the work
+				back = broker.Settlement{Outcome: broker.Release}
+			}
+			w.tasks.Go(func() { l.end(back) })
 		}
 	}
 	h.mu.Unlock()

@@ -93,7 +93,7 @@ func (c *countdown) Commit(groups ...[]storage.Op) error {
 }
 
 func TestAMessageStartsOneRunWhicheverCommitFails(t *testing.T) {
-	for _, fail := range []func(*storagetest.Faulty, error){(*storagetest.Faulty).RefuseCommit, (*storagetest.Faulty).FailAfterCommit} {
+	for _, fail := range commitFaults {
 		for nth := range int32(4) { // the completion, the transfer, its receipt and the instances
 			store := &countdown{Faulty: storagetest.NewFaulty(storage.NewMemory()), fail: fail}
 			f := serveOn(t, store)
@@ -133,6 +133,11 @@ func TestAnUnusableMessageIsDeadLetteredWithTheReason(t *testing.T) {
 	f.enqueue(broker.Message{MessageID: "g", Body: []byte("plain text")})
 	f.until(func() bool { return f.binding().Runs.Pending == 2 })
 	f.equal(f.get("g").Input, `"plain text"`)
+
+	f.bind(wire.TaskBindingSettings{IDPrefix: "doc-"})
+	f.enqueue(broker.Message{}, broker.Message{}) // which the broker gives ids of their own
+	f.until(func() bool { b := f.binding(); return b.Runs.Pending+int(b.Duplicates) == 4 })
+	f.equal(f.binding().Duplicates, int64(0))
 }
 
 func TestABindingOutlastsItsSourceAndAReset(t *testing.T) {

@@ -76,7 +76,7 @@ func TestASuspendedInstanceKeepsItsEventsInOrderAndNothingInLine(t *testing.T) {
 func TestAScheduledStartComesBeforeEarlierEvents(t *testing.T) {
 	f := serve(t)
 	w := f.anyWorker()
-	must(f.hub.Start(t.Context(), &pb.CreateInstanceRequest{Name: "order", InstanceId: "a", ScheduledStart: timestamppb.New(f.clock.Now().Add(time.Hour))}))
+	must(f.hub.Start(t.Context(), &pb.CreateInstanceRequest{Name: "order", InstanceId: "a", ScheduledStart: timestamppb.New(f.clock.Now().Add(time.Hour))}, false))
 	f.raise("a", "early")
 	f.advance(59 * time.Minute)
 	f.equal(f.get("a").Status, "pending")

@@ -47,6 +47,12 @@ func must[T any](v T, err error) T {
 
 var text = wrapperspb.String
 
+var (
+	sender   = auth.Key{Name: "s", Secret: "1", Rights: auth.Send}
+	listener = auth.Key{Name: "l", Secret: "2", Rights: auth.Listen}
+	manager  = auth.Key{Name: "m", Secret: "3", Rights: auth.Manage}
+)
+
 // fixture is the service on a store that can fail, behind a real gRPC connection.
 type fixture struct {
 	testing.TB
@@ -75,7 +81,7 @@ func (f *fixture) restart() {
 	f.namespace = must(actors.Open(f.Context(), actors.Options{Store: storage.NewHandle(f.disk), Clock: f.clock, Logger: log}))
 	f.service = must(taskhub.Open(f.Context(), manage.New(f.namespace).LogTo(log), log))
 	f.hub = must(f.service.OpenHub(f.Context(), taskhub.DefaultHub))
-	front := New(Options{Service: f.service, Keys: auth.NewKeyring(), Anonymous: true, Logger: log})
+	front := New(Options{Service: f.service, Keys: auth.NewKeyring(sender, manager), Anonymous: true, Logger: log})
 	web := httptest.NewUnstartedServer(front)
 	web.Config.Protocols = new(http.Protocols)
 	web.Config.Protocols.SetUnencryptedHTTP2(true)

@@ -72,6 +72,7 @@ type call struct {
 	service *taskhub.Service
 	hubName string
 	grant   auth.Grant
+	manages bool // it has the Manage right on the hub
 }
 
 type callKey struct{}
@@ -91,6 +92,9 @@ func (f *Front) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 		return
 	case !f.Anonymous || r.Header.Get("Authorization") != "":
 		c.grant, err = f.admit(r, auth.TaskHubScope+c.hubName, m.rights)
+		c.manages = c.grant.Allows(auth.TaskHubScope+c.hubName, auth.Manage, clockx.Real().Now())
+	default:
+		c.manages = true
 	}
 	if err != nil {
 		f.refusals.Do(func() { f.Logger.Info("a Durable Task call was refused", "client", r.RemoteAddr, "method", name) })

@@ -10,6 +10,8 @@ import (
 	"time"
 
 	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/metadata"
+	"google.golang.org/grpc/status"
 
 	"github.com/peeklock/peeklock/clockx"
 	"github.com/peeklock/peeklock/internal/auth"
@@ -34,8 +36,6 @@ func (d *deadlines) SetWriteDeadline(t time.Time) error {
 
 func TestOnlyACallerWithTheRightGetsInAndLosesItsDeadlines(t *testing.T) {
 	f := serve(t)
-	sender, listener := auth.Key{Name: "s", Secret: "1", Rights: auth.Send}, auth.Key{Name: "l", Secret: "2", Rights: auth.Listen}
-	manager := auth.Key{Name: "m", Secret: "3", Rights: auth.Manage}
 	front := New(Options{Service: f.service, Keys: auth.NewKeyring(sender, listener, manager), Logger: slog.New(slog.DiscardHandler)})
 	defer front.Close()
 	sign := func(key auth.Key, path string) string {
@@ -71,4 +71,16 @@ func TestAnIdleStreamEndsOnceItsTokenHasExpired(t *testing.T) {
 	f := serve(t)
 	err := f.hub.Work(t.Context(), &pb.GetWorkItemsRequest{}, func(*pb.WorkItem) error { return nil }, func() bool { return true })
 	f.equal(errors.Is(err, taskhub.ErrExpired), true)
+}
+
+func TestOnlyTheManageRightReplacesALiveInstance(t *testing.T) {
+	f := serve(t)
+	replace := func(key auth.Key) codes.Code {
+		ctx := metadata.AppendToOutgoingContext(t.Context(), "authorization", auth.Sign(key, "sb://localhost/", clockx.Real().Now().Add(time.Hour)))
+		policy := &pb.ReusePolicy{Replaceable: []pb.Status{pb.Status_PENDING, pb.Status_TERMINATED}}
+		return status.Code(f.conn.Invoke(ctx, pathPrefix+"StartInstance", &pb.CreateInstanceRequest{Name: key.Name, InstanceId: "a", ReusePolicy: policy}, &pb.Empty{}))
+	}
+	f.equal([]any{replace(sender), replace(manager), replace(sender), f.get("a").Name}, []any{codes.OK, codes.OK, codes.PermissionDenied, "m"})
+	check(f.hub.Terminate(t.Context(), "a", "", false))
+	f.equal(replace(sender), codes.OK)
 }

@@ -28,7 +28,7 @@ var methods = map[string]method{
 	"CreateTaskHub": {auth.Manage, createHub},
 	"DeleteTaskHub": {auth.Manage, deleteHub},
 
-	"StartInstance": {auth.Send, asks(start)},
+	"StartInstance": {auth.Send, streams(start)},
 	"RaiseEvent": {auth.Send, tells(func(ctx context.Context, h *taskhub.Hub, r *pb.EventSent) error {
 		return h.Raise(ctx, r.InstanceId, r.Name, r.Input.GetValue())
 	})},
@@ -155,12 +155,15 @@ func onBrokerClock(h *taskhub.Hub, t *timestamppb.Timestamp) time.Time {
 	return t.AsTime().Add(h.Offset())
 }
 
-func start(ctx context.Context, h *taskhub.Hub, r *pb.CreateInstanceRequest) (*pb.InstanceRef, error) {
+func start(c *call, h *taskhub.Hub, r *pb.CreateInstanceRequest, s grpc.ServerStream) error {
 	if r.ScheduledStart != nil {
 		r.ScheduledStart = timestamppb.New(onBrokerClock(h, r.ScheduledStart))
 	}
-	id, err := h.Start(ctx, r)
-	return &pb.InstanceRef{InstanceId: id}, err
+	id, err := h.Start(s.Context(), r, c.manages)
+	if err != nil {
+		return err
+	}
+	return s.SendMsg(&pb.InstanceRef{InstanceId: id})
 }
 
 func restart(ctx context.Context, h *taskhub.Hub, r *pb.RestartRequest) (*pb.InstanceRef, error) {

@@ -254,3 +254,20 @@ func TestAFailedRunNamesItsCause(t *testing.T) {
 	run := r.rest(r.fire(""))
 	same(t, "the error", run.Error.Message, "the action 'A' ended as Failed: "+run.step("A").Error.Message)
 }
+
+func TestSecureOutputsHideTheInputsThatTheyRepeat(t *testing.T) {
+	const secure = `, "runtimeConfiguration": {"secureData": {"properties": ["outputs"]}}`
+	r := start(t, flowOf(`"C": {"type": "Compose", "inputs": "SECRET"`+secure+`},
+		"P": {"type": "ParseJson", "inputs": {"content": {"a": "SECRET"}, "schema": {}}`+secure+`},
+		"Q": {"type": "Query", "inputs": {"from": ["SECRET"], "where": "@true"}`+secure+`},
+		"S": {"type": "Select", "inputs": {"from": ["SECRET"], "select": "@item()"}`+secure+`},
+		"J": {"type": "Join", "inputs": {"from": ["SECRET"], "joinWith": ","}`+secure+`},
+		"R": {"type": "Response", "inputs": {"body": "SECRET"}`+secure+`},
+		"V": {`+declare("string", `"SECRET"`)+secure+`},
+		"W": {"type": "SetVariable", "inputs": {"name": "v", "value": "SECRET"},`+after("V")+secure+`}`))
+	for _, a := range r.rest(r.fire("")).want("Succeeded").Actions {
+		if shown := string(must(json.Marshal(a))); strings.Contains(shown, "SECRET") {
+			t.Errorf("the history shows too much: %s", shown)
+		}
+	}
+}

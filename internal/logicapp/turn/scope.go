@@ -35,7 +35,7 @@ type scope struct {
 func (t *turn) scope(a *definition.Action, path []int) *scope {
 	s := &scope{t: t, workflow: t.workflow, action: a, path: path}
 	if s.dice.Seed(t.random.Uint64(), t.random.Uint64()); a != nil {
-		s.loops, s.quiet = append(a.Loops(), a)[:len(path)], a.SecureInputs
+		s.loops, s.quiet = append(a.Loops(), a)[:len(path)], securesInputs(&a.Step)
 	}
 	return s
 }

@@ -125,7 +125,7 @@ func (s *scope) inputs(step *definition.Step) (value, *Error) {
 	s.secret = false
 	dry := *s
 	inputs, err := s.eval(step.Inputs)
-	if s.quiet = step.SecureInputs; err != nil {
+	if s.quiet = securesInputs(step); err != nil {
 		return value{}, s.discreet(err)
 	}
 	shown := inputs
@@ -139,10 +139,16 @@ func (s *scope) inputs(step *definition.Step) (value, *Error) {
 	if step.Type == definition.HTTP || step.Type == definition.HTTPWebhook {
 		shown = s.hideCredentials(inputs, shown)
 	}
-	if s.secret || step.SecureInputs || shown == Hidden {
+	if s.secret || securesInputs(step) || shown == Hidden {
 		shown = nil
 	}
-	return value{inputs, s.touched() || step.SecureInputs, shown}, nil
+	return value{inputs, s.touched() || securesInputs(step), shown}, nil
+}
+
+// securesInputs is true too of secured outputs that are only the inputs in another shape.
+func securesInputs(step *definition.Step) bool {
+	callsOut := step.Call != nil || step.Type == definition.HTTP || step.Type == definition.HTTPWebhook
+	return step.SecureInputs || step.SecureOutputs && !callsOut
 }
 
 // common returns a with whatever differs from b hidden.

@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"errors"
 	"fmt"
+	"net/http"
 	"slices"
 	"strings"
 	"sync"
@@ -143,4 +144,26 @@ func TestALoopWritesInProportionToItsItems(t *testing.T) {
 	if few, many := written(1000), written(3000); many > 4*few {
 		t.Errorf("1,000 items wrote %d bytes, and 3,000 wrote %d", few, many)
 	}
+}
+
+func TestARunWhoseDefinitionCannotBeLoadedFailsInPlaceOfItsCall(t *testing.T) {
+	arrived := make(chan struct{})
+	e := serve(t, func(_ http.ResponseWriter, r *http.Request, _ int) {
+		close(arrived)
+		<-r.Context().Done()
+	})
+	r := start(t, flowOf(`"A": {`+e.post("/", "")+`}`))
+	id, version := r.fire(""), r.workflow().Version
+	<-arrived
+	r.Stop()
+	check(r.depot().Update(t.Context(), func(tx *depot.Tx) error {
+		tx.Put(turn.VersionsPrefix+version, []byte(`{"name": "w", "source": {"fromALaterRelease": true}}`))
+		return nil
+	}))
+	r.start("")
+	var run turn.Run
+	check(r.depot().Await(t.Context(), turn.RunKey(id), func(records *depot.Records) bool {
+		return records.Load(turn.RunKey(id), &run) && run.Status.Over()
+	}))
+	same(t, "the end", fmt.Sprint(run.Status, " ", run.Error.Code), "Failed InternalServerError")
 }

@@ -171,11 +171,11 @@ func (f *flow) version(r *depot.Records, version string) (*definition.Workflow, 
 	}
 	var snapshot definition.Snapshot
 	if !r.Load(turn.VersionsPrefix+version, &snapshot) {
-		return nil, fmt.Errorf("version %s of the definition is not stored", version)
+		return nil, fmt.Errorf("%w: version %s of the definition is not stored", errUnplannable, version)
 	}
 	w, err := definition.Restore(snapshot)
 	if err != nil {
-		return nil, fmt.Errorf("version %s of the definition cannot be loaded: %w", version, err)
+		return nil, fmt.Errorf("%w: version %s of the definition cannot be loaded: %w", errUnplannable, version, err)
 	}
 	w.Version = version // whatever this release would call it
 	f.versions.Store(version, w)

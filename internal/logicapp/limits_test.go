@@ -33,6 +33,9 @@ func TestAnUnusedServiceKeepsNothing(t *testing.T) {
 	if r := openRig(t, store).start(""); r.Service != nil || len(depot.List(r.namespace, "")) > 0 {
 		t.Error("a workflow with no file and no runs is still there")
 	}
+	var none *logicapp.Service // as Start has returned it
+	check(none.Restart(t.Context()))
+	none.Stop()
 }
 
 func TestWaitingRunsHoldNoGoroutineAndEndAfter90Days(t *testing.T) {

@@ -103,6 +103,9 @@ func (s *Service) openFlows(ctx context.Context) error {
 
 // Restart forgets all that is held in memory, and starts the workers and the triggers afresh. It follows a reset.
 func (s *Service) Restart(ctx context.Context) (err error) {
+	if s == nil {
+		return nil
+	}
 	s.life.Lock()
 	defer s.life.Unlock()
 	if s.stopped {
@@ -119,8 +122,11 @@ func (s *Service) Restart(ctx context.Context) (err error) {
 	return err
 }
 
-// Stop cuts short the calls under way, which the next start repeats.
+// Stop cuts short the HTTP calls under way, which the next start repeats.
 func (s *Service) Stop() {
+	if s == nil {
+		return
+	}
 	s.life.Lock()
 	defer s.life.Unlock()
 	s.stopped = true

@@ -97,7 +97,7 @@ func (f *flow) takeFirings(ctx context.Context, slot int, session *actors.Sessio
 			for _, start := range firing.Starts {
 				w, err := f.version(&tx.Records, start.Version)
 				if err != nil && f.current == nil {
-					return fmt.Errorf("%w: %w", errUnplannable, err)
+					return err
 				} else if err != nil { // the file changed while the firing was on its way
 					w = f.current
 				}
@@ -235,8 +235,8 @@ func (t *listener) Start(ctx context.Context, firing plug.Firing, with *actors.T
 	if err != nil {
 		return err
 	}
-	if with == nil {
-		err = t.open(ctx, starts, false)
+	if with == nil { // a stop must not leave it unknown whether the runs have the messages
+		err = t.open(context.WithoutCancel(ctx), starts, false)
 	} else {
 		err = t.openWith(ctx, starts, with)
 	}

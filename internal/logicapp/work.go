@@ -80,7 +80,10 @@ func (f *flow) attempt(ctx context.Context, m *broker.ReceivedMessage, work turn
 			w, err = f.version(r, run.Version)
 		}
 		return err
-	}); err != nil {
+	}); isLasting(err) { // the turn that follows meets the same fault, and ends the run
+		f.flights.drop(work)
+		return f.record(ctx, m, work, turn.Outcome{}, nil)
+	} else if err != nil {
 		return err
 	}
 	if w == nil {

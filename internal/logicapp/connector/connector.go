@@ -33,8 +33,13 @@ func New(namespace *actors.Namespace, grid *eventgrid.Service) *Connectors {
 	return &Connectors{namespace: namespace, held: newHoldings(), grid: grid}
 }
 
-// Operate makes one attempt at an action.
+// Operate makes one attempt at an action. One that has begun is seen through, since it
+// waits only for the store, and a settlement that was made cannot be made again.
 func (c *Connectors) Operate(ctx context.Context, call plug.Call) (plug.Result, error) {
+	if err := ctx.Err(); err != nil {
+		return plug.Result{}, err
+	}
+	ctx = context.WithoutCancel(ctx)
 	if call.Step.Call.Connector == definition.EventGrid {
 		return succeeded(nil), explain(c.publish(ctx, call))
 	}

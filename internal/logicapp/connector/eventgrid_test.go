@@ -224,6 +224,37 @@ func TestACrashAtAnyCommitStartsOneRunForAnEvent(t *testing.T) {
 	}
 }
 
+func TestACrashAtAnyCommitLosesNoPublishAndRepeatsOnlyOneUnderWay(t *testing.T) {
+	repeats := 0
+	for commits, survived := int64(0), false; !survived && !t.Failed(); commits++ {
+		inBubble(t, form{}, func(r *rig) {
+			disk := &mortal{Store: storage.NewMemory()}
+			disk.left.Store(1000)
+			r.close()
+			r.open(disk)
+			topic := r.putTopic("news", wire.GridTopicSettings{Kind: "namespace"})
+			must(topic.Subscribe(r.Context(), "all", []byte(`{"deliveryConfiguration": {"deliveryMode": "Queue"}}`)))
+			w := parse(onRequest, r.publishEvents(`@json(concat('{"specversion":"1.0","source":"s","type":"T","id":"', guid(), '"}'))`), wait(10))
+			must(0, r.start(w))
+			disk.left.Store(1 + commits)
+			r.fire("")
+			survived = disk.left.Load() >= 0
+
+			r.close()
+			r.open(disk.Store)
+			must(0, r.start(w))
+			r.pass(time.Minute)
+			r.want("runs", r.workflow().Runs, wire.WorkflowCounts{Succeeded: 1})
+			events := must(must(must(r.connectors.grid.Topic("news")).Subscription("all")).Receive(r.Context(), 10))
+			r.want("the same event", string(events[len(events)-1].Event), string(events[0].Event))
+			repeats += len(events) - 1
+		})
+	}
+	if repeats != 1 {
+		t.Errorf("%d crashes repeated the publish, want only the one between it and its record", repeats)
+	}
+}
+
 func TestEventsThatSplitIntoManyRuns(t *testing.T) {
 	inBubble(t, form{}, func(r *rig) {
 		r.putTopic("news", wire.GridTopicSettings{})

@@ -124,6 +124,7 @@ func TestAURLIsDescribedWithoutItsPassword(t *testing.T) {
 	for url, want := range map[string]string{
 		"postgres://me:" + secret + "@127.0.0.1:7/shop":                "PostgreSQL database shop at 127.0.0.1:7",
 		"postgresql://me@[::1]:7/shop?password=" + secret:              "PostgreSQL database shop at [::1]:7",
+		"postgres:///shop?port=7&host=/run/postgresql":                 "PostgreSQL database shop at /run/postgresql:7",
 		"mysql://me:" + secret + "@127.0.0.1/shop":                     "not a PostgreSQL URL",
 		"host=127.0.0.1 password=" + secret:                            "not a PostgreSQL URL",
 		"postgres://me:a@" + secret + "@127.0.0.1/shop":                "%40",

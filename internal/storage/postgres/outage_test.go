@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"net"
 	"net/url"
+	"strings"
 	"testing"
 	"time"
 
@@ -217,4 +218,18 @@ func TestACommitChecksThatTheStoreIsStillThere(t *testing.T) {
 		query(t, url, sql)
 		wantError(t, s.Commit(put("a", "2")), storage.ErrFailed, cause)
 	}
+}
+
+func TestOfSeveralHostsItFindsTheOneThatAnswers(t *testing.T) {
+	t.Parallel()
+	target := database(t)
+	first, second := newProxy(t, target), newProxy(t, target)
+	second.cut()
+	s := open(t, strings.Replace(first.url, first.host, first.host+","+second.host, 1))
+	must(t, s.Commit(put("a", "1")))
+	first.cut()
+	awaitAway(t, s)
+	second.mend()
+	awaitBack(t, s)
+	wantValue(t, s, "a", "1")
 }

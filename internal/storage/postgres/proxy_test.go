@@ -12,8 +12,8 @@ import (
 
 // proxy is the network between a store and its database.
 type proxy struct {
-	url    string
-	silent atomic.Bool // it passes nothing on, and closes nothing
+	url, host string
+	silent    atomic.Bool // it passes nothing on, and closes nothing
 
 	mu     sync.Mutex
 	marker []byte
@@ -37,7 +37,7 @@ func newProxy(t *testing.T, target string) *proxy {
 	must(t, err)
 	host := address.Host
 	address.Host = socket.Addr().String()
-	p := &proxy{url: address.String(), caught: make(chan *call, 1)}
+	p := &proxy{url: address.String(), host: address.Host, caught: make(chan *call, 1)}
 	p.mend()
 	var workers sync.WaitGroup
 	workers.Go(func() {

@@ -39,10 +39,16 @@ type Server struct {
 	exited  chan struct{}
 }
 
+// Find returns [ErrAbsent] if PostgreSQL is not installed.
+func Find() error {
+	_, err := findBin()
+	return err
+}
+
 // Require skips a test loudly if PostgreSQL is absent, or fails it under CI=true.
 func Require(t testing.TB) {
 	t.Helper()
-	if _, err := findBin(); err != nil {
+	if err := Find(); err != nil {
 		if os.Getenv("CI") == "true" {
 			t.Fatal(err)
 		}

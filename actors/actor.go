@@ -11,6 +11,7 @@ import (
 	"github.com/peeklock/peeklock/clockx"
 	"github.com/peeklock/peeklock/internal/command"
 	"github.com/peeklock/peeklock/internal/journal"
+	"github.com/peeklock/peeklock/internal/storage"
 )
 
 // queueActor owns a queue with its dead letters, a topic with all its subscriptions, or
@@ -29,6 +30,7 @@ type queueActor struct {
 	alarmAt time.Time
 
 	recovery recovery
+	seat     seat
 	couriers int   // shipments on their way to other entities
 	cached   int   // what the namespace's cache budget has on record for us
 	stopping error // if not nil: finish what has arrived, then answer waiters with this
@@ -49,10 +51,14 @@ type state struct {
 
 	held   []answer // what waits for the open step
 	entity *entity
+
+	// In a cluster, what it was loaded under.
+	lease  storage.LeaseID
+	tenure storage.Tenure
 }
 
 // Besides *request, the mailbox takes these, and the results of the actor's
-// own errands (step.go, recovery.go, courier.go).
+// own errands (step.go, recovery.go, courier.go, relay.go).
 type (
 	cancelRequest command.ID
 	wakeUp        struct{}
@@ -101,6 +107,12 @@ func (a *queueActor) take(message any) {
 		a.resume(m)
 	case stopActor:
 		a.stopping = m.reason
+	case *actor.Started, placed:
+		a.place()
+	case relayed:
+		a.passBack(m)
+	case released:
+		a.noteRelease(m)
 	}
 }
 
@@ -126,7 +138,10 @@ func (a *queueActor) work() {
 		if a.flight != nil {
 			return
 		}
-		if a.flush(); idle {
+		if a.flush(); a.state == nil {
+			a.recover()
+			return
+		} else if idle {
 			return
 		}
 	}
@@ -139,7 +154,11 @@ func (a *queueActor) runNext(now time.Time) bool {
 	}
 	r := a.inbox[0]
 	a.inbox = dropFirst(a.inbox)
-	if r.stage == queued { // it may have been canceled meanwhile
+	switch {
+	case r.stage != queued: // it was canceled meanwhile
+	case a.isOvertaken(r):
+		a.finish(r, &command.Reply{Err: errAfter(r, errMoved)})
+	default:
 		r.stage = started
 		a.state.machine.run(a, now, r)
 	}
@@ -192,7 +211,13 @@ func (a *queueActor) stop(c actor.Context) {
 		return
 	}
 	for _, r := range a.unanswered {
-		a.guard(func() { a.finish(r, &command.Reply{Err: a.stopping}) })
+		err := a.stopping
+		if r.stage == passed {
+			if r.sent.Cancel(); !r.stream() {
+				err = fmt.Errorf("%w: %w", broker.ErrOutcomeUnknown, err)
+			}
+		}
+		a.guard(func() { a.finish(r, &command.Reply{Err: err}) })
 	}
 	a.stopAlarm()
 	if a.recovery.timer != nil {

@@ -46,6 +46,9 @@ func (p port) call(ctx context.Context, op string, kind callKind, cmd command.Co
 	if reply.Err != nil {
 		return nil, p.fault(op, reply.Err)
 	}
+	if node := p.ns.node; node != nil && command.Describes(cmd) {
+		node.spread()
+	}
 	return reply, nil
 }
 

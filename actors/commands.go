@@ -196,6 +196,8 @@ func (a *queueActor) cancel(id command.ID) {
 	case r == nil:
 	case r.stage == queued:
 		a.finish(r, &command.Reply{Err: command.ErrCanceled})
+	case r.stage == passed:
+		r.sent.Cancel()
 	case s != nil: // or else recovery is about to answer it
 		s.machine.withdraw(a, r)
 	}

@@ -37,7 +37,9 @@ func (a *queueActor) ship() {
 				return // the reloaded state will ship it
 			}
 			a.couriers++
-			a.ns.errands.Schedule(func() { a.tell(shipped{s, load.Target, a.carry(load)}) })
+			a.seat.offers++
+			offer := [2]int64{s.tenure.Epoch, a.seat.offers}
+			a.ns.errands.Schedule(func() { a.tell(shipped{s, load.Target, a.carry(load, offer)}) })
 		})
 	}
 }
@@ -50,10 +52,15 @@ func (a *queueActor) closeShipment(m shipped) {
 
 // carry returns an empty verdict if it got none, after a pause, since the same
 // shipment will follow.
-func (e *entity) carry(load *shipment.Shipment) (verdict shipment.Verdict) {
+func (e *entity) carry(load *shipment.Shipment, offer [2]int64) (verdict shipment.Verdict) {
 	n := e.ns
 	err := catching(func() error {
 		target, err := n.find(load.Target)
+		if err != nil && n.node != nil { // it may be news here
+			if err = n.node.sync(n.life); err == nil {
+				target, err = n.find(load.Target)
+			}
+		}
 		if err != nil {
 			return err
 		}
@@ -66,7 +73,7 @@ func (e *entity) carry(load *shipment.Shipment) (verdict shipment.Verdict) {
 		// It waits for the reply even at a shutdown, so that no shipment is ever
 		// on its way without the source knowing.
 		replies := make(chan *command.Reply, 1)
-		cmd := &command.Arrive{Source: e.id, Arrivals: arrivals}
+		cmd := &command.Arrive{Source: e.id, Arrivals: arrivals, Offer: offer}
 		if _, err := target.rootPort().Submit(n.life, cmd, func(r *command.Reply) { replies <- r }); err != nil {
 			return err
 		}

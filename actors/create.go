@@ -90,8 +90,26 @@ func (n *Namespace) create(ctx context.Context, record journal.Entity) (*entity,
 
 // createAll runs in a turn.
 func (n *Namespace) createAll(batch []*creation) {
-	var ops []storage.Op
-	states := map[*entity]*state{}
+	if n.node != nil {
+		n.node.createAll(batch)
+		return
+	}
+	ops, states := n.plan(batch)
+	if len(states) == 0 {
+		return
+	}
+	err := n.commitChange(ops, slices.Collect(maps.Keys(states))...)
+	if err == nil {
+		n.add(states)
+	}
+	for _, c := range batch {
+		c.err = cmp.Or(c.err, err)
+	}
+}
+
+// plan gives each creation its entity or its refusal, and stores nothing.
+func (n *Namespace) plan(batch []*creation) (ops []storage.Op, states map[*entity]*state) {
+	states = map[*entity]*state{}
 	for _, c := range batch {
 		if c.err = n.makeRoom(c.record, len(states)); c.err != nil {
 			continue
@@ -105,16 +123,7 @@ func (n *Namespace) createAll(batch []*creation) {
 			states[c.entity], ops = s, append(ops, journal.CreateOps(s.machine.record())...)
 		}
 	}
-	if len(states) == 0 {
-		return
-	}
-	err := n.commitChange(ops, slices.Collect(maps.Keys(states))...)
-	if err == nil {
-		n.add(states)
-	}
-	for _, c := range batch {
-		c.err = cmp.Or(c.err, err)
-	}
+	return ops, states
 }
 
 // makeRoom checks that an entity can join those that exist, and some more that are about to.
@@ -126,17 +135,17 @@ func (n *Namespace) makeRoom(record journal.Entity, more int) error {
 	if err := cmp.Or(broker.ValidateName(name), n.checkForwarding(record.Name, record.Settings)); err != nil {
 		return err
 	}
-	if old := n.entities[strings.ToLower(record.Name)]; old != nil && !old.isClosed() {
+	if old := n.entity(record.Name); old != nil && !old.isClosed() {
 		if old.kind != record.Kind {
 			return fmt.Errorf("%w: a %s has that name: choose another, or delete the %[2]s", broker.ErrEntityAlreadyExists, old.kind)
 		}
 		return broker.ErrEntityAlreadyExists
 	} else if old != nil { // it was idle, and its deletion is waiting for a turn
-		if err := n.remove(old); err != nil {
+		if err := n.remove(old); err != nil && !errors.Is(err, errDeleted) {
 			return err
 		}
 	}
-	if count := len(n.entities) + more; count >= n.topology.limit {
+	if count := n.count() + more; count >= n.topology.limit {
 		return fmt.Errorf("%w: the namespace has %d queues and topics: delete some, or raise the limit", broker.ErrQuotaExceeded, count)
 	}
 	return nil

@@ -16,7 +16,8 @@ import (
 // goroutine may read, so that a look-up need not wait for the actor. The actor
 // publishes a change once it is stored, and before it confirms it.
 type directory struct {
-	root description
+	root    description
+	mirrors bool // an update may have been made through another node
 
 	mu            sync.RWMutex
 	subscriptions map[string]*description // by name in lower case
@@ -66,7 +67,7 @@ type description struct {
 
 func (d *directory) publish(record journal.Subscription) {
 	if record.Sub == 0 {
-		if old := d.root.Swap(&record); old != nil && old.Settings.MaxMessageSizeInKilobytes != record.Settings.MaxMessageSizeInKilobytes {
+		if old := d.revise(&d.root, &record); old != nil && old.Settings.MaxMessageSizeInKilobytes != record.Settings.MaxMessageSizeInKilobytes {
 			d.endTerms()
 		}
 		return
@@ -80,7 +81,7 @@ func (d *directory) publish(record journal.Subscription) {
 	case same && record.Deleted:
 		delete(d.subscriptions, key)
 	case same:
-		about.Store(&record)
+		d.revise(about, &record)
 	case !record.Deleted: // a new description, so that old handles stay with the old subscription
 		if d.subscriptions == nil {
 			d.subscriptions = map[string]*description{}
@@ -88,6 +89,13 @@ func (d *directory) publish(record journal.Subscription) {
 		d.subscriptions[key] = new(description)
 		d.subscriptions[key].Store(&record)
 	}
+}
+
+func (d *directory) revise(about *description, record *journal.Subscription) (old *journal.Subscription) {
+	if old = about.Swap(record); d.mirrors && old != nil && old.Profile.Updated != record.Profile.Updated {
+		about.revision.end()
+	}
+	return old
 }
 
 // reset makes the directory say what a load has found.

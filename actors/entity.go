@@ -10,6 +10,8 @@ import (
 
 	"github.com/peeklock/peeklock/internal/command"
 	"github.com/peeklock/peeklock/internal/journal"
+	"github.com/peeklock/peeklock/internal/peer"
+	"github.com/peeklock/peeklock/internal/storage"
 )
 
 // entity is the outside of an actor: the part that any goroutine may touch.
@@ -36,6 +38,8 @@ type entity struct {
 	stopped  chan struct{}
 	hasCache atomic.Bool
 	failures atomic.Uint64 // how often its actor has dropped its state
+
+	idleUnder atomic.Pointer[storage.Tenure] // in a cluster, set when it is found idle
 }
 
 // request is the local envelope around a command.
@@ -46,11 +50,13 @@ type request struct {
 	reply func(*command.Reply)
 
 	room, sharedRoom int64 // what it was admitted with
+	foreign          bool  // another node has passed it here
 
 	// The rest belongs to the actor.
 	stage       stage
 	receiver    *receiver      // while it stands in a line
 	held        *command.Reply // its reply, while that waits for the store
+	sent        peer.Sent      // while another node has it
 	mayBeStored bool
 }
 
@@ -59,16 +65,11 @@ type stage uint8
 const (
 	queued stage = iota
 	started
+	passed // to another node
 	finished
 )
 
-func (r *request) stream() bool {
-	switch r.cmd.(type) {
-	case *command.Attach, *command.Follow:
-		return true
-	}
-	return false
-}
+func (r *request) stream() bool { return command.IsStream(r.cmd) }
 
 // port is the way to one of an entity's queues.
 type port struct {

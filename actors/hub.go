@@ -56,10 +56,7 @@ func (s *state) loadHub(record journal.Entity, from storage.Reader) error {
 
 func (h *hub) record() journal.Entity { return h.log.Record() }
 
-func (h *hub) description() journal.Subscription {
-	r := h.record()
-	return journal.Subscription{Name: r.Name, Settings: r.Settings, Profile: r.Profile, Hub: r.Hub}
-}
+func (h *hub) description() journal.Subscription { return h.record().Description() }
 
 func (h *hub) turn(a *queueActor, now time.Time) bool { return h.log.Tick(now) || a.runNext(now) }
 

@@ -3,6 +3,7 @@ package actors
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"log/slog"
 	"sync"
@@ -15,6 +16,7 @@ import (
 	"github.com/peeklock/peeklock/broker"
 	"github.com/peeklock/peeklock/clockx"
 	"github.com/peeklock/peeklock/internal/journal"
+	"github.com/peeklock/peeklock/internal/peer"
 	"github.com/peeklock/peeklock/internal/storage"
 	"github.com/peeklock/peeklock/store"
 )
@@ -50,6 +52,7 @@ type Namespace struct {
 	shedding atomic.Bool
 	down     sync.Map // *entity to the error that keeps it from working
 
+	node      *node // nil outside a cluster
 	topology  topology
 	onUnheard atomic.Pointer[func(path string)]
 
@@ -63,7 +66,9 @@ type Namespace struct {
 }
 
 // Open starts a namespace with the queues and topics that its store holds.
-func Open(ctx context.Context, options Options) (*Namespace, error) {
+func Open(ctx context.Context, options Options) (*Namespace, error) { return open(ctx, options, nil) }
+
+func open(ctx context.Context, options Options, mesh peer.Mesh) (*Namespace, error) {
 	if options.Store == nil {
 		options.Store = storage.NewHandle(storage.NewMemory())
 	}
@@ -78,6 +83,10 @@ func Open(ctx context.Context, options Options) (*Namespace, error) {
 		return nil, err
 	}
 	catalog, err := journal.ReadCatalog(s)
+	shared, isShared := s.(storage.Shared)
+	if mesh != nil && !isShared {
+		err = errors.New("a cluster needs a store that nodes can share: use PostgreSQL")
+	}
 	if err != nil {
 		unclaim()
 		return nil, err
@@ -94,7 +103,12 @@ func Open(ctx context.Context, options Options) (*Namespace, error) {
 		closed:   make(chan struct{}),
 	}
 	n.life, n.endLife = context.WithCancel(context.Background())
-	n.committer = storage.NewCommitter(s, func() storage.Op { return journal.ClockOp(n.clock.Now()) })
+	stamp := func() storage.Op { return journal.ClockOp(n.clock.Now()) }
+	if mesh != nil {
+		n.node, n.committer = newNode(n, shared, mesh), storage.NewSharedCommitter(shared, stamp)
+	} else {
+		n.committer = storage.NewCommitter(s, stamp)
+	}
 	if lead := n.clock.currentLead(); lead >= minStep {
 		n.log.Warn("the clock is behind the store's last commit, so broker time runs ahead of it", "by", lead)
 	}
@@ -129,6 +143,9 @@ func newActorSystem() *actor.ActorSystem {
 // restore starts no actor until all have loaded, so that a store which cannot
 // be read whole is not written to.
 func (n *Namespace) restore(ctx context.Context, catalog journal.Catalog) error {
+	if n.node != nil {
+		return n.node.start(ctx)
+	}
 	if catalog.Fresh {
 		return n.committer.Commit(journal.FormatOp())
 	}
@@ -158,6 +175,11 @@ func (n *Namespace) Health() error {
 	}
 	if err := n.store.Err(); err != nil {
 		return fmt.Errorf("%w: %w", broker.ErrUnavailable, err)
+	}
+	if n.node != nil {
+		if err := n.node.health(); err != nil {
+			return err
+		}
 	}
 	for e, cause := range n.down.Range {
 		return fmt.Errorf("%w: %q is reloading: %w", broker.ErrUnavailable, e.(*entity).name, cause.(error))
@@ -192,12 +214,18 @@ func (n *Namespace) Close(ctx context.Context) error {
 func (n *Namespace) shutDown() {
 	_ = n.topology.turn.Acquire(context.Background(), 1) // fails only with its context
 	defer n.topology.turn.Release(1)
+	if n.node != nil {
+		n.node.leave()
+	}
 	entities := n.all()
 	for _, e := range entities {
 		e.close(broker.ErrClosed)
 	}
 	for _, e := range entities {
 		<-e.stopped
+	}
+	if n.node != nil {
+		n.node.close()
 	}
 	n.committer.Close()
 	n.errands.close()

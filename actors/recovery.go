@@ -1,6 +1,7 @@
 package actors
 
 import (
+	"cmp"
 	"time"
 
 	"github.com/peeklock/peeklock/clockx"
@@ -48,13 +49,22 @@ func (e *entity) load(record journal.Entity, from storage.Reader) (*state, error
 }
 
 // reload reads the description too, since the commit that failed may have changed it.
-func (e *entity) reload() reloaded {
-	record, err := journal.ReadEntity(e.ns.store, e.name)
-	if err != nil {
-		return reloaded{err: err}
+// In a cluster it takes the entity anew, after which that commit can no longer arrive.
+func (e *entity) reload(lease storage.LeaseID) (m reloaded) {
+	var record journal.Entity
+	var tenure storage.Tenure
+	if node := e.ns.node; node != nil {
+		tenure, record, m.err = node.take(e, lease)
+	} else {
+		record, m.err = journal.ReadEntity(e.ns.store, e.name)
 	}
-	s, err := e.load(record, e.ns.store)
-	return reloaded{s, err}
+	if m.err == nil {
+		m.state, m.err = e.load(record, e.ns.store)
+	}
+	if m.err == nil {
+		m.state.lease, m.state.tenure = lease, tenure
+	}
+	return m
 }
 
 func (a *queueActor) fail(cause error) {
@@ -62,9 +72,13 @@ func (a *queueActor) fail(cause error) {
 		return
 	}
 	a.ns.log.Error("a queue dropped its state and will reload", "entity", a.name, "cause", cause)
+	a.drop(cause)
+	a.setHealth(cause)
+}
+
+func (a *queueActor) drop(cause error) {
 	a.state, a.recovery.cause = nil, cause
 	a.failures.Add(1)
-	a.setHealth(cause)
 	a.stopAlarm()
 	a.reportCache()
 }
@@ -75,13 +89,17 @@ func (a *queueActor) recover() {
 	if a.flight != nil || rec.retired {
 		return
 	}
+	if a.isAway() {
+		a.relay()
+		return
+	}
 	// A courier must be back before its transfers are shipped again. It may be
 	// waiting for this very actor, so until then nobody is kept waiting.
 	refuse := rec.refuse || a.couriers > 0 || a.stopping != nil || a.ns.store.Err() != nil
 	if refuse || !rec.loading && rec.timer == nil {
 		for _, r := range a.unanswered {
-			if r.stage != queued || refuse {
-				a.finish(r, &command.Reply{Err: errAfter(r, rec.cause)})
+			if r.stage == started || r.stage == queued && refuse {
+				a.finish(r, &command.Reply{Err: errAfter(r, cmp.Or(rec.cause, errMoved))})
 			}
 		}
 	}
@@ -98,15 +116,25 @@ func (a *queueActor) recover() {
 		return
 	}
 	rec.loading, rec.last = true, system.Now()
-	a.ns.errands.Schedule(func() { a.tell(a.reload()) })
+	var lease storage.LeaseID
+	if node := a.ns.node; node != nil {
+		lease = node.lease.ID()
+		a.seat.taken = lease
+	}
+	a.ns.errands.Schedule(func() { a.tell(a.reload(lease)) })
 }
 
 func (a *queueActor) resume(m reloaded) {
 	rec := &a.recovery
+	if a.awaitsOwner(m.err) || a.isAway() {
+		rec.loading, rec.refuse, rec.cause = false, false, errMoved
+		return
+	}
 	if m.err != nil && !rec.refuse {
 		a.ns.log.Error("a queue cannot reload, and will keep trying", "entity", a.name, "cause", m.err)
 	}
 	a.state = m.state
 	rec.loading, rec.refuse, rec.cause = false, m.err != nil, m.err
 	a.setHealth(m.err)
+	a.place() // the lease may have changed meanwhile
 }

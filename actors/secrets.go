@@ -20,6 +20,9 @@ func (p Plumbing) KeepSecret(name string, fresh []byte) ([]byte, error) {
 		return nil, broker.ErrClosed
 	}
 	defer n.topology.turn.Release(1)
+	if n.node != nil {
+		return n.node.keepSecret(name, fresh)
+	}
 	kept, err := journal.ReadSecret(n.store, name)
 	if err != nil || kept != nil {
 		return kept, err

@@ -3,6 +3,7 @@ package actors
 import (
 	"errors"
 	"fmt"
+	"strings"
 
 	"github.com/peeklock/peeklock/broker"
 	"github.com/peeklock/peeklock/internal/command"
@@ -30,6 +31,9 @@ type flight struct {
 	answers   []answer
 	err       error
 	attempted bool // the commit was tried, so after an error its outcome is unknown
+
+	lease  storage.LeaseID
+	tenure storage.Tenure
 }
 
 // answer queues a reply behind every change made so far.
@@ -51,14 +55,16 @@ func (a *queueActor) flush() {
 		}
 	}
 	if s.journal.Pending() == 0 {
-		a.release(answers) // they depend on nothing that is not stored
+		if len(answers) > 0 && a.mayTell(s.lease) {
+			a.release(answers) // they depend on nothing that is not stored
+		}
 		clear(answers)
 		s.held = answers[:0]
 		return
 	}
 
 	small := s.journal.Pending() < maxInstantBytes
-	f, step := &flight{answers: answers}, s.journal.Cut()
+	f, step := &flight{answers: answers, lease: s.lease, tenure: s.tenure}, s.journal.Cut()
 	a.flight, s.held, a.spare = f, a.spare, nil
 	switch {
 	case step.HasReads():
@@ -78,7 +84,7 @@ const maxInstantBytes = maxStepBytes / 4
 
 // took notes the outcome of the commit, and reports whether it succeeded.
 func (f *flight) took(err error) bool {
-	f.err, f.attempted = err, !errors.Is(err, storage.ErrClosed)
+	f.err, f.attempted = err, !errors.Is(err, storage.ErrClosed) && !errors.Is(err, storage.ErrFenced)
 	return err == nil
 }
 
@@ -94,10 +100,19 @@ func (e *entity) read(f *flight, step journal.Step) {
 }
 
 func (e *entity) commit(f *flight, step journal.Step) {
-	e.ns.committer.Submit(step.Ops, func(err error) {
+	done := func(err error) {
 		f.took(err)
 		e.tell(f)
-	})
+	}
+	if e.ns.node == nil {
+		e.ns.committer.Submit(step.Ops, done)
+		return
+	}
+	group := storage.Group{Ops: step.Ops, Tenure: f.tenure}
+	if step.Describes {
+		group.Announce = []string{strings.ToLower(e.name)}
+	}
+	e.ns.committer.SubmitGroup(group, done)
 }
 
 // land takes the store's word on the step in flight.
@@ -112,6 +127,9 @@ func (a *queueActor) land(f *flight) {
 	}
 	if f.err != nil {
 		a.fail(f.err)
+		return
+	}
+	if !a.mayTell(f.lease) {
 		return
 	}
 	a.release(f.answers)

@@ -57,8 +57,25 @@ func (p port) update(ctx context.Context, cmd *command.Update) error {
 	return err
 }
 
-func (n *Namespace) delete(ctx context.Context, name, kind string) error {
-	err := n.change(ctx, func() error {
+// delete is for the entity's home to do, since its transfers must be delivered first.
+func (n *Namespace) delete(ctx context.Context, name, kind string) (err error) {
+	if e := n.entity(name); n.node == nil || e == nil {
+		err = n.deleteHere(ctx, name, kind)
+	} else if home := n.node.homeOf(e); home == "" || home == n.node.mesh.Self() {
+		err = n.deleteHere(ctx, name, kind)
+	} else if err = n.node.links.Call(ctx, home, verbDelete, kind+" "+name); err == nil {
+		_ = n.node.sync(ctx) // it has been told to already, unless it was slow
+	}
+	if err != nil {
+		return &opError{"delete", name, err}
+	}
+	return nil
+}
+
+var errDeleted = fmt.Errorf("%w: it was deleted", broker.ErrEntityNotFound)
+
+func (n *Namespace) deleteHere(ctx context.Context, name, kind string) error {
+	return n.change(ctx, func() error {
 		e, err := n.findKind(name, kind)
 		if err != nil && len(n.topology.unsure) > 0 {
 			// This may be the retry of a failed delete, whose entity a restart would bring back.
@@ -68,21 +85,26 @@ func (n *Namespace) delete(ctx context.Context, name, kind string) error {
 		}
 		return n.remove(e)
 	})
-	if err != nil {
-		return &opError{"delete", name, err}
-	}
-	return nil
 }
 
 // remove runs in a turn.
 func (n *Namespace) remove(e *entity) error {
-	e.close(fmt.Errorf("%w: it was deleted", broker.ErrEntityNotFound))
+	e.close(errDeleted)
 	<-e.stopped
-	err := n.commitChange(journal.DeleteOps(e.id, e.name), e)
+	if n.node != nil {
+		return n.node.erase(e)
+	}
+	defer n.drop(e)
+	return n.commitChange(journal.DeleteOps(e.id, e.name), e)
+}
+
+// drop takes an entity out of the namespace, unless another has its name by now.
+func (n *Namespace) drop(e *entity) {
 	n.mu.Lock()
 	defer n.mu.Unlock()
-	delete(n.entities, strings.ToLower(e.name))
-	return err
+	if key := strings.ToLower(e.name); n.entities[key] == e {
+		delete(n.entities, key)
+	}
 }
 
 var errIdle = fmt.Errorf("%w: it was deleted after its AutoDeleteOnIdle", broker.ErrEntityNotFound)
@@ -93,11 +115,12 @@ func (a *queueActor) retireIfIdle() {
 	if !a.state.host.Idle() || a.isClosed() {
 		return
 	}
+	a.idleUnder.Store(new(a.state.tenure))
 	a.close(errIdle)
 	n, e := a.ns, a.entity
 	n.errands.Schedule(func() {
 		err := n.change(n.life, func() error {
-			if n.entities[strings.ToLower(e.name)] != e {
+			if n.entity(e.name) != e {
 				return nil
 			}
 			return n.remove(e)
@@ -151,12 +174,18 @@ func (n *Namespace) commitTopology(ops []storage.Op) error {
 }
 
 func (n *Namespace) newEntity(record journal.Entity, from storage.Reader) (*entity, *state, error) {
+	e := n.outsideOf(record)
+	s, err := e.load(record, from)
+	return e, s, err
+}
+
+func (n *Namespace) outsideOf(record journal.Entity) *entity {
 	e := &entity{
 		ns: n, id: record.ID, name: record.Name, kind: record.Kind,
 		room: semaphore.NewWeighted(queueRoom), stopped: make(chan struct{}),
 	}
-	s, err := e.load(record, from)
-	return e, s, err
+	e.directory.mirrors = n.node != nil
+	return e
 }
 
 // add starts actors. None can look for another before all are there, or it
@@ -170,10 +199,21 @@ func (n *Namespace) add(states map[*entity]*state) {
 	}
 }
 
-func (n *Namespace) find(name string) (*entity, error) {
+// entity returns nil if there is none of that name, open or closed.
+func (n *Namespace) entity(name string) *entity {
 	n.mu.RLock()
-	e := n.entities[strings.ToLower(name)]
-	n.mu.RUnlock()
+	defer n.mu.RUnlock()
+	return n.entities[strings.ToLower(name)]
+}
+
+func (n *Namespace) count() int {
+	n.mu.RLock()
+	defer n.mu.RUnlock()
+	return len(n.entities)
+}
+
+func (n *Namespace) find(name string) (*entity, error) {
+	e := n.entity(name)
 	if e == nil || e.isClosed() && n.life.Err() == nil {
 		return nil, broker.ErrEntityNotFound
 	}

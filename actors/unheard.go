@@ -11,7 +11,18 @@ func (p Plumbing) OnUnheard(tell func(path string)) { p.Namespace.onUnheard.Stor
 
 // Unheard hears the entity's notice.
 func (s *state) Unheard(path string, part journal.Part) {
-	if tell := s.entity.ns.onUnheard.Load(); tell != nil && *tell != nil {
-		s.onceStored(func() { (*tell)(path + part.Suffix()) })
+	n := s.entity.ns
+	if node := n.node; node != nil && !node.hosting.Load() {
+		if home := node.place(servicesKey); home != "" && home != node.mesh.Self() {
+			s.onceStored(func() { node.links.Tell(home, verbUnheard, path+part.Suffix()) })
+		}
+	} else if n.onUnheard.Load() != nil {
+		s.onceStored(func() { n.tellUnheard(path + part.Suffix()) })
+	}
+}
+
+func (n *Namespace) tellUnheard(path string) {
+	if tell := n.onUnheard.Load(); tell != nil && *tell != nil {
+		(*tell)(path)
 	}
 }

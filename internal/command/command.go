@@ -17,6 +17,24 @@ import (
 // submitted, it and everything that it refers to belong to the actor.
 type Command interface{ command() }
 
+// IsStream reports whether a command has many replies, of which only the last has Err.
+func IsStream(cmd Command) bool {
+	switch cmd.(type) {
+	case *Attach, *Follow:
+		return true
+	}
+	return false
+}
+
+// Describes reports whether a command may change what a look-up of its entity finds.
+func Describes(cmd Command) bool {
+	switch cmd.(type) {
+	case *Update, *UpdateHub, *CreateSubscription, *DeleteSubscription, *SetNote:
+		return true
+	}
+	return false
+}
+
 type is struct{}
 
 func (is) command() {}

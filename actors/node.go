@@ -1,0 +1,216 @@
+package actors
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/peeklock/peeklock/broker"
+	"github.com/peeklock/peeklock/clockx"
+	"github.com/peeklock/peeklock/internal/journal"
+	"github.com/peeklock/peeklock/internal/peer"
+	"github.com/peeklock/peeklock/internal/storage"
+)
+
+// In a cluster, every node has an actor for every entity. The one on the entity's
+// home node takes it from the store and owns it. The others hold no state, and pass
+// their requests there (relay.go), so no handle or front knows of nodes.
+//
+// Homes are only a wish: nodes may disagree for a while. What keeps two from
+// acting for one entity is the store. See [storage.Shared].
+
+// node is a namespace's part in a cluster.
+type node struct {
+	ns     *Namespace
+	store  storage.Shared
+	mesh   peer.Mesh
+	lease  peer.Lease
+	links  *peer.Links
+	server *peer.Server
+
+	live    atomic.Pointer[[]string] // the members that have leases, and so can be homes
+	trouble atomic.Pointer[error]    // why the lease was last not renewed
+	leaving atomic.Bool
+	hosting atomic.Bool // it runs the services, and so must keep the depots
+	moved   period      // ends when homes or the lease may have changed
+	catalog catalog
+
+	looking sync.Mutex
+	absent  map[storage.LeaseID]time.Time // since when each lease has had no member
+	stop    context.CancelFunc
+	running sync.WaitGroup
+}
+
+// Join is [Open] for a node of a cluster, whose store is a [storage.Shared]. Like
+// [Plumbing], it is outside the compatibility promise. The caller closes the mesh, after the namespace.
+func Join(ctx context.Context, options Options, mesh peer.Mesh) (*Namespace, error) {
+	return open(ctx, options, mesh)
+}
+
+func newNode(ns *Namespace, store storage.Shared, mesh peer.Mesh) *node {
+	n := &node{ns: ns, store: store, mesh: mesh, links: peer.NewLinks(mesh), absent: map[storage.LeaseID]time.Time{}}
+	n.lease.Store, n.lease.Address = store, mesh.Self()
+	n.live.Store(new([]string))
+	return n
+}
+
+// start takes a lease last, since that is what makes others send here.
+func (n *node) start(ctx context.Context) error {
+	err := storage.Exclusively(ctx, n.store, func(tenure storage.Tenure) error {
+		return n.catalog.readAll(ctx, n, tenure)
+	})
+	if err != nil {
+		return err
+	}
+	n.server = peer.Serve(n.mesh, host{n})
+	if err := n.keepLease(ctx); err != nil && !errors.Is(err, peer.ErrNoMember) {
+		return err
+	}
+	n.look(ctx)
+	n.spread()
+	ctx, n.stop = context.WithCancel(context.Background())
+	n.running.Go(func() { every(ctx, nil, func() { _ = n.keepLease(ctx) }) }) // Health has the error
+	n.running.Go(func() { every(ctx, n.mesh.Changed(), func() { n.look(ctx) }) })
+	n.running.Go(func() { every(ctx, nil, func() { _ = n.sync(ctx) }) }) // the next tries again
+	return nil
+}
+
+// every calls f at each beat, and whenever soon has a value, until ctx ends.
+func every(ctx context.Context, soon <-chan struct{}, f func()) {
+	for ctx.Err() == nil {
+		beat, cancel := context.WithTimeout(ctx, peer.Beat)
+		select {
+		case <-beat.Done():
+		case <-soon:
+		}
+		if cancel(); ctx.Err() == nil {
+			f()
+		}
+	}
+}
+
+func (n *node) keepLease(ctx context.Context) error {
+	before := n.lease.ID()
+	err := n.lease.Keep(ctx, n.mesh.Connected() && slices.Contains(n.mesh.Members(), n.mesh.Self()))
+	if ctx.Err() != nil {
+		return err
+	}
+	if old := n.trouble.Swap(&err); err != nil && (old == nil || *old == nil) {
+		n.ns.log.Warn("this node cannot renew its lease, and stops serving when that runs out", "cause", err)
+	} else if err == nil && old != nil && *old != nil {
+		n.ns.log.Info("this node has a lease again")
+	}
+	if n.lease.ID() != before {
+		n.replace()
+	}
+	return err
+}
+
+// look works out which nodes can be homes.
+func (n *node) look(ctx context.Context) {
+	ctx, cancel := context.WithTimeout(ctx, 2*peer.Beat)
+	defer cancel()
+	n.looking.Lock()
+	defer n.looking.Unlock()
+	leases, err := n.store.Leases(ctx)
+	if err != nil || n.leaving.Load() {
+		return // nothing can move without the store, and a node that leaves hands over all at once
+	}
+	members := n.mesh.Members()
+	n.evictStrays(ctx, leases, members)
+	live := slices.DeleteFunc(slices.Clone(members), func(address string) bool {
+		return !slices.ContainsFunc(leases, func(l storage.Lease) bool { return l.Address == address })
+	})
+	if old := n.live.Swap(&live); !slices.Equal(*old, live) {
+		n.ns.log.Info("the cluster's nodes have changed", "nodes", strings.Join(live, " "))
+		n.replace()
+	}
+}
+
+// evictStrays ends the leases of nodes that reach the store but not etcd. Such a
+// node cannot tell that from etcd being down, and would keep its entities for ever.
+func (n *node) evictStrays(ctx context.Context, leases []storage.Lease, members []string) {
+	now, absent := clockx.Real().Now(), map[storage.LeaseID]time.Time{}
+	for _, l := range leases {
+		if !n.mesh.Connected() || l.Address == n.mesh.Self() || slices.Contains(members, l.Address) {
+			continue
+		}
+		since, known := n.absent[l.ID]
+		if !known {
+			since = now
+		}
+		if absent[l.ID] = since; now.Sub(since) >= peer.Beat {
+			_ = n.store.Evict(ctx, l.ID) // the next look tries again
+		}
+	}
+	n.absent = absent
+}
+
+// replace has every actor look at its home and its lease again.
+func (n *node) replace() {
+	n.moved.end()
+	for _, e := range n.ns.all() {
+		e.tell(placed{})
+	}
+}
+
+// servicesKey places all depots together, so that the services have their records at hand.
+const servicesKey = journal.DepotMark + "services"
+
+// homeOf returns "" while no node has a lease.
+func (n *node) homeOf(e *entity) string {
+	switch {
+	case e.kind != journal.KindDepot:
+		return n.place(strings.ToLower(e.name))
+	case n.hosting.Load():
+		return n.mesh.Self()
+	}
+	return n.place(servicesKey)
+}
+
+func (n *node) place(key string) string {
+	if live := *n.live.Load(); len(live) > 0 {
+		return n.mesh.Place(key, live)
+	}
+	return ""
+}
+
+func (n *node) health() error {
+	if n.lease.Holds(n.lease.ID()) {
+		return nil
+	}
+	if trouble := n.trouble.Load(); trouble != nil && *trouble != nil {
+		return fmt.Errorf("%w: this node has no lease: %w", broker.ErrUnavailable, *trouble)
+	}
+	return fmt.Errorf("%w: %w", broker.ErrUnavailable, storage.ErrRevoked)
+}
+
+// leave comes before the actors stop, and close after.
+func (n *node) leave() {
+	n.leaving.Store(true)
+	n.mesh.Leave()
+	n.catalog.close()
+}
+
+func (n *node) close() {
+	if n.stop != nil {
+		n.stop()
+	}
+	n.running.Wait()
+	ctx, cancel := context.WithTimeout(context.Background(), 2*peer.Beat)
+	defer cancel()
+	if err := n.lease.Resign(ctx); err != nil {
+		n.ns.log.Warn("this node could not hand over its entities, so others wait for its lease to run out", "cause", err)
+	} else {
+		n.tellOthers(verbSync, "")
+	}
+	if n.server != nil {
+		n.server.Close()
+	}
+	n.links.Close()
+}

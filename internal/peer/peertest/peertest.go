@@ -60,6 +60,14 @@ func (n *Network) setMember(address string, is bool) {
 	}
 }
 
+// Freeze takes membership down, and leaves each mesh with its last view.
+func (n *Network) Freeze() {
+	defer n.lock()()
+	for _, m := range n.meshes {
+		m.lastKnown = n.members
+	}
+}
+
 // CutFromPeers breaks its streams and refuses new ones, or heals that.
 func (m *Mesh) CutFromPeers(cut bool) {
 	defer m.network.lock()()

@@ -39,6 +39,7 @@ type node struct {
 	hosting atomic.Bool // it runs the services, and so must keep the depots
 	moved   period      // ends when homes or the lease may have changed
 	catalog catalog
+	editing editing
 
 	looking sync.Mutex
 	absent  map[storage.LeaseID]time.Time // since when each lease has had no member
@@ -77,6 +78,7 @@ func (n *node) start(ctx context.Context) error {
 	n.running.Go(func() { every(ctx, nil, func() { _ = n.keepLease(ctx) }) }) // Health has the error
 	n.running.Go(func() { every(ctx, n.mesh.Changed(), func() { n.look(ctx) }) })
 	n.running.Go(func() { every(ctx, nil, func() { _ = n.sync(ctx) }) }) // the next tries again
+	n.running.Go(func() { every(ctx, nil, func() { n.endEdits(0) }) })
 	return nil
 }
 

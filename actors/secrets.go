@@ -8,7 +8,7 @@ import (
 // KeepAuthority returns the certificate authority that the store holds. If it
 // holds none, it stores fresh and returns that.
 func (p Plumbing) KeepAuthority(fresh []byte) ([]byte, error) {
-	return p.KeepSecret("tls-authority", fresh)
+	return p.KeepSecret(journal.AuthoritySecret, fresh)
 }
 
 // KeepSecret is [Plumbing.KeepAuthority] for any secret that the server makes

@@ -12,6 +12,8 @@ import (
 	"github.com/peeklock/peeklock/broker"
 	"github.com/peeklock/peeklock/clockx"
 	"github.com/peeklock/peeklock/internal/certs"
+	"github.com/peeklock/peeklock/internal/cluster"
+	"github.com/peeklock/peeklock/internal/storage/postgres"
 	"github.com/peeklock/peeklock/internal/tracing"
 )
 
@@ -30,6 +32,18 @@ type Config struct {
 
 	// Memory keeps nothing on disk, and so loses everything when the server stops.
 	Memory bool
+
+	// Store is the URL of a PostgreSQL database to keep everything in, instead of
+	// a folder, such as postgres://peeklock@localhost/peeklock.
+	Store string
+
+	// Cluster makes the server one of several nodes that share Store. It names the
+	// etcd in which they find each other, as etcd://HOST:PORT.
+	Cluster string
+
+	// NodeListen is the host:port on which other nodes reach this one. Empty means a
+	// free port on loopback. NodeAdvertise is the host or host:port that they dial, if that differs.
+	NodeListen, NodeAdvertise string
 
 	// Queues are created at the start. One that exists is left as it is, with a
 	// warning if it differs: change it with Namespace.UpdateQueue.
@@ -123,10 +137,29 @@ func (q Queue) differences(existing broker.QueueConfig) (names []string) {
 	return names
 }
 
+func (c Config) checkStore() (err error) {
+	switch {
+	case c.Memory && c.DataDir != "":
+		return errors.New("both a data folder and memory were asked for: choose one")
+	case c.Store != "" && (c.Memory || c.DataDir != ""):
+		return errors.New("a database was asked for beside a data folder or memory: choose one")
+	case c.Cluster != "" && c.Store == "":
+		return errors.New("the nodes of a cluster share a database: add --store postgres://USER@HOST/DATABASE")
+	case c.Cluster == "" && c.NodeListen+c.NodeAdvertise != "":
+		return errors.New("a node's address was given without a cluster: add --cluster etcd://HOST:PORT, or leave it out")
+	case c.Cluster != "":
+		_, err = cluster.ParseURL(c.Cluster)
+	}
+	if c.Store != "" && err == nil {
+		_, err = postgres.Describe(c.Store)
+	}
+	return err
+}
+
 // prepare checks all that can be checked before anything is opened, and fills in the defaults.
 func (c Config) prepare() (Config, error) {
-	if c.Memory && c.DataDir != "" {
-		return c, errors.New("both a data folder and memory were asked for: choose one")
+	if err := c.checkStore(); err != nil {
+		return c, err
 	}
 	if c.DataDir == "" {
 		c.DataDir = DefaultDataDir

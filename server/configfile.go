@@ -30,8 +30,15 @@ func loadConfigFiles(config Config) (*configFiles, error) {
 
 // configure makes the namespace and the services agree with the files, and then with [Config.Queues].
 func (s *Server) configure(ctx context.Context, w *wiring) error {
+	if err := s.apply(ctx, w, w.files.content); err != nil {
+		return err
+	}
+	return s.declare(ctx, s.config.Queues, s.config.Logger)
+}
+
+func (s *Server) apply(ctx context.Context, w *wiring, content *configfile.Config) error {
 	log := s.config.Logger
-	result, err := configfile.Services{Manager: w.manager, EventGrid: w.api.EventGrid, TaskHubs: w.api.TaskHubs, Dev: s.config.Dev}.Apply(ctx, w.files.content)
+	result, err := configfile.Services{Manager: w.manager, EventGrid: w.api.EventGrid, TaskHubs: w.api.TaskHubs, Dev: s.config.Dev}.Apply(ctx, content)
 	if err != nil {
 		return fmt.Errorf("the config cannot be applied:\n%w", err)
 	}
@@ -39,7 +46,7 @@ func (s *Server) configure(ctx context.Context, w *wiring) error {
 	if result.Created+result.Changed+result.Unchanged > 0 {
 		log.Info("config applied", "created", result.Created, "changed", result.Changed, "unchanged", result.Unchanged)
 	}
-	return s.declare(ctx, s.config.Queues, log)
+	return nil
 }
 
 func logWarnings(log *slog.Logger, problems configfile.Problems) {

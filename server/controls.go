@@ -22,7 +22,7 @@ type testControls struct {
 
 // brokerClock returns the clock for the namespace. It wraps one that cannot be shifted.
 func (t *testControls) brokerClock(ctx context.Context, config Config) clockx.Clock {
-	if !config.Dev && controls.OrderIn(ctx) == nil {
+	if config.Cluster != "" || !config.Dev && controls.OrderIn(ctx) == nil {
 		return config.Clock
 	}
 	switch clock := config.Clock.(type) {
@@ -46,6 +46,9 @@ func (t *testControls) start(ctx context.Context, config Config, manager *manage
 		order.Controls, t.ordered = c, true
 	}
 	t.handler = controls.Handler(c, manager.Namespace().Clock(), config.Logger)
+	if config.Cluster != "" {
+		t.handler = controls.InCluster(t.handler)
+	}
 }
 
 // afterReset has restart called whenever a reset has emptied the namespace.

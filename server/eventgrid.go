@@ -17,7 +17,7 @@ func (s *Server) startEventGrid(_ context.Context, w *wiring) error {
 	if err != nil {
 		return err
 	}
-	s.onStop(grid.Close)
+	w.onStop(grid.Close)
 	w.fronts = append(w.fronts, front{gridhttp.Matches, gridhttp.New(gridhttp.Options{Service: grid, Keys: w.keys, Logger: s.config.Logger})})
 	w.collectors = append(w.collectors, metrics.EventGrid(grid, s.namespace.Clock()))
 	w.api.EventGrid = grid

@@ -2,8 +2,6 @@ package server
 
 import (
 	"cmp"
-	"crypto/rand"
-	"encoding/base64"
 	"errors"
 	"fmt"
 	"slices"
@@ -11,9 +9,7 @@ import (
 
 	"github.com/peeklock/peeklock/internal/auth"
 	"github.com/peeklock/peeklock/internal/connstr"
-	"github.com/peeklock/peeklock/internal/journal"
-	"github.com/peeklock/peeklock/internal/storage"
-	"github.com/peeklock/peeklock/store"
+	"github.com/peeklock/peeklock/internal/peer/forward"
 )
 
 // access is whom a server lets in.
@@ -57,7 +53,7 @@ func newAccess(config Config, fileKeys []auth.Key, issuer auth.IssuerConfig) (a 
 
 // settleRootKey adds the root key. A declared key of that name stands in for a
 // secret that was not given.
-func (a *access) settleRootKey(secret string, allowWellKnown bool, handle *store.Store) (err error) {
+func (a *access) settleRootKey(secret string, allowWellKnown bool, stored func() (string, error)) (err error) {
 	if i := slices.IndexFunc(a.Keys, isWellKnown); i >= 0 && !allowWellKnown {
 		return fmt.Errorf("key %.300q is the emulator's well-known one, which protects nothing, and a listener is not on loopback: choose another secret, or pass --dev", a.Keys[i].Name)
 	}
@@ -68,11 +64,21 @@ func (a *access) settleRootKey(secret string, allowWellKnown bool, handle *store
 	case i >= 0 && secret == "":
 		a.root = a.Keys[i]
 	default:
-		a.root, err = rootKey(secret, allowWellKnown, handle)
+		a.root, err = rootKey(secret, allowWellKnown, stored)
 		a.Keys = append(a.Keys, a.root)
 	}
 	a.rootIsChosen = i >= 0 || secret != ""
 	return err
+}
+
+func (s *Server) openness() forward.Openness {
+	switch {
+	case s.config.Dev:
+		return forward.Dev
+	case slices.ContainsFunc(s.access.Keys, isWellKnown):
+		return forward.WellKnown
+	}
+	return forward.Closed
 }
 
 func hasRootsName(key auth.Key) bool { return strings.EqualFold(key.Name, connstr.RootKeyName) }
@@ -81,38 +87,14 @@ func isWellKnown(key auth.Key) bool { return key.Secret == connstr.WellKnownKey 
 
 // rootKey chooses the key with every right. Everyone knows the emulator's, so
 // it opens only a server that no other machine can reach, or one for development.
-func rootKey(secret string, allowWellKnown bool, handle *store.Store) (key auth.Key, err error) {
+func rootKey(secret string, allowWellKnown bool, stored func() (string, error)) (key auth.Key, err error) {
 	switch {
 	case secret == connstr.WellKnownKey && !allowWellKnown:
 		err = errors.New("the emulator's well-known key protects nothing, and a listener is not on loopback: choose another root key, give none to have one generated, or pass --dev")
 	case secret == "" && allowWellKnown:
 		secret = connstr.WellKnownKey
 	case secret == "":
-		secret, err = storedSecret(handle)
+		secret, err = stored()
 	}
 	return auth.Key{Name: connstr.RootKeyName, Secret: secret, Rights: auth.Manage}, err
-}
-
-// storedSecret returns the store's own root key, made on first use, so that
-// clients' connection strings outlive a restart.
-func storedSecret(handle *store.Store) (string, error) {
-	s, release, err := storage.Claim(handle)
-	if err != nil {
-		return "", err
-	}
-	defer release()
-	catalog, err := journal.ReadCatalog(s)
-	if err != nil || catalog.RootKey != "" {
-		return catalog.RootKey, err
-	}
-	random := make([]byte, 32)
-	if _, err := rand.Read(random); err != nil {
-		return "", err
-	}
-	secret := base64.StdEncoding.EncodeToString(random)
-	ops := []storage.Op{journal.RootKeyOp(secret)}
-	if catalog.Fresh { // or else it would lower the version
-		ops = append(ops, journal.FormatOp())
-	}
-	return secret, s.Commit(ops)
 }

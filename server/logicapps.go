@@ -14,19 +14,15 @@ import (
 )
 
 func (s *Server) startLogicApps(ctx context.Context, w *wiring) error {
-	workflows, err := s.loadWorkflows()
-	if err != nil {
-		return err
-	}
 	connectors := connector.New(s.namespace, w.api.EventGrid)
 	service, err := logicapp.Start(ctx, logicapp.Options{
-		Namespace: s.namespace, Workflows: workflows, Connectors: connectors,
+		Namespace: s.namespace, Workflows: w.workflows, Connectors: connectors,
 		Outbound: outbound.Options{Dev: s.config.Dev}, BaseURL: w.baseURL, Logger: s.config.Logger,
 	})
 	if service == nil {
 		return err
 	}
-	s.onStop(service.Stop)
+	w.onStop(service.Stop)
 	s.controls.afterReset(service.Restart)
 	w.api.LogicApps = service
 	w.collectors = append(w.collectors, metrics.LogicApps(service))
@@ -40,16 +36,17 @@ func callsWorkflow(r *http.Request) bool {
 	return flowfront.Matches(r) && (r.URL.Query().Has("sig") || r.Method == http.MethodPost && !rest.Matches(r))
 }
 
-func (s *Server) loadWorkflows() ([]*definition.Workflow, error) {
+func (s *Server) loadWorkflows(_ context.Context, w *wiring) error {
 	if s.config.Workflows == "" {
-		return nil, nil
+		return nil
 	}
 	project := definition.Load(s.config.Workflows)
 	if err := project.Problems.Err(); err != nil {
-		return nil, err
+		return err
 	}
 	for _, problem := range project.Problems {
 		s.config.Logger.Warn("a workflow has a warning", "warning", problem.String())
 	}
-	return project.Workflows, nil
+	w.workflows = project.Workflows
+	return nil
 }

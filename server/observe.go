@@ -1,6 +1,7 @@
 package server
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"log/slog"
@@ -46,12 +47,8 @@ func (s *Server) logStart() {
 	for _, addr := range s.Addrs() {
 		addresses = append(addresses, addr.String())
 	}
-	data := s.config.DataDir
-	if s.config.Memory {
-		data = "(memory)"
-	}
 	s.observer.started = true
-	s.config.Logger.Info("the server started", "listen", addresses, "data", data, "dev", s.config.Dev, "tracing", s.observer.tracer != nil)
+	s.config.Logger.Info("the server started", "listen", addresses, "data", cmp.Or(s.Data(), "(memory)"), "dev", s.config.Dev, "tracing", s.observer.tracer != nil)
 }
 
 // stopObserving comes last, so that the spans of the last commit are exported.

@@ -9,21 +9,19 @@ import (
 	"fmt"
 	"log/slog"
 	"net"
-	"slices"
 	"sync"
 
 	"github.com/peeklock/peeklock/actors"
 	"github.com/peeklock/peeklock/broker"
-	"github.com/peeklock/peeklock/internal/admin"
 	"github.com/peeklock/peeklock/internal/api"
 	"github.com/peeklock/peeklock/internal/auth"
+	"github.com/peeklock/peeklock/internal/cluster"
 	"github.com/peeklock/peeklock/internal/console"
 	"github.com/peeklock/peeklock/internal/listener"
 	"github.com/peeklock/peeklock/internal/manage"
-	"github.com/peeklock/peeklock/internal/rest"
+	"github.com/peeklock/peeklock/internal/peer/forward"
 	"github.com/peeklock/peeklock/internal/servicebus"
 	"github.com/peeklock/peeklock/internal/storage"
-	"github.com/peeklock/peeklock/internal/storage/pebbledb"
 	"github.com/peeklock/peeklock/internal/version"
 	"github.com/peeklock/peeklock/store"
 )
@@ -32,6 +30,8 @@ import (
 type Server struct {
 	sockets   []net.Listener
 	store     *store.Store
+	records   storage.Store // behind store
+	mesh      *cluster.Node // nil outside a cluster
 	namespace *actors.Namespace
 	access    *access
 	local     bool // every listener is on loopback
@@ -40,7 +40,7 @@ type Server struct {
 	doors     *listener.Group
 	observer  observer
 	controls  testControls
-	stops     []func()
+	wiring    *wiring
 
 	closeOnce sync.Once
 	closed    chan struct{}
@@ -74,9 +74,11 @@ func (s *Server) start(ctx context.Context, config Config) (err error) {
 	}
 	// The store comes before the ports: a second server on one folder usually has
 	// the same ports too, and moving those would not help it.
-	if s.store, err = openStore(config); err != nil {
+	records, err := openStore(ctx, config)
+	if err != nil {
 		return err
 	}
+	s.records, s.store = records, storage.NewHandle(records)
 	s.local = true
 	for _, address := range config.Listen {
 		socket, err := new(net.ListenConfig).Listen(ctx, "tcp", address)
@@ -86,10 +88,15 @@ func (s *Server) start(ctx context.Context, config Config) (err error) {
 		s.sockets = append(s.sockets, socket)
 		s.local = s.local && listener.IsLoopback(socket.Addr())
 	}
-	if err = s.access.settleRootKey(config.RootKey, s.local || config.Dev, s.store); err != nil {
+	allowWellKnown := s.local && config.hasLocalNodePort() || config.Dev
+	if err = s.access.settleRootKey(config.RootKey, allowWellKnown, func() (string, error) { return storedSecret(ctx, records) }); err != nil {
 		return err
 	}
-	s.namespace, err = actors.Open(ctx, actors.Options{Store: s.store, Clock: s.controls.brokerClock(ctx, config), Logger: config.Logger, MaxEntities: config.MaxEntities})
+	open := actors.Open
+	if config.Cluster != "" {
+		open = s.joinCluster
+	}
+	s.namespace, err = open(ctx, actors.Options{Store: s.store, Clock: s.controls.brokerClock(ctx, config), Logger: config.Logger, MaxEntities: config.MaxEntities})
 	if err != nil {
 		return err
 	}
@@ -102,11 +109,11 @@ func (s *Server) start(ctx context.Context, config Config) (err error) {
 	}
 	s.controls.start(ctx, config, manager)
 	s.access.EntityKeys = manager.KeysFor
-	w := s.newWiring(manager, files)
-	if err := s.startServices(ctx, w); err != nil {
+	s.wiring = s.newWiring(manager, files)
+	if err := s.startServices(ctx, s.wiring); err != nil {
 		return err
 	}
-	s.openDoors(w)
+	s.openDoors(s.wiring)
 	s.logStart()
 	return nil
 }
@@ -118,7 +125,7 @@ func (s *Server) newWiring(manager *manage.Manager, files *configFiles) *wiring 
 		amqp: servicebus.Options{Namespace: s.namespace, Keys: keys, Faults: s.controls.faults, Logger: config.Logger, Tracer: s.observer.tracer},
 		api: api.Options{
 			Namespace: s.namespace, Manager: manager, Keys: keys, Authority: s.identity.authority, Dev: config.Dev,
-			Version: version.String(), NamespaceName: files.namespaceName, Durable: !config.Memory, Logger: config.Logger,
+			Version: version.String(), NamespaceName: files.namespaceName, Node: s.Node(), Durable: !config.Memory, Logger: config.Logger,
 			Console: console.Handler(), Controls: s.controls.handler, OpenControls: s.controls.ordered, Steered: s.controls.steered,
 		},
 	}
@@ -127,35 +134,19 @@ func (s *Server) newWiring(manager *manage.Manager, files *configFiles) *wiring 
 func (s *Server) openDoors(w *wiring) {
 	config, log := s.config, s.config.Logger
 	guard := api.Guard{MayUsePlainText: func(peer net.Addr) bool { return config.AllowPlaintext || config.Dev || listener.IsLoopback(peer) }}
-	if config.Dev || slices.ContainsFunc(s.access.Keys, isWellKnown) {
+	if s.openness() != forward.Closed {
 		guard.IsOwnName = s.identity.isOwnName
 	}
 	w.api.Metrics = s.metrics(w)
 	s.doors = listener.Serve(s.sockets, listener.Options{
-		AMQP: s.observer.countConnections(servicebus.New(w.amqp).ServeConn),
-		HTTP: logRefusals(log, guard.Protect(routes(
-			w.fronts,
-			api.New(w.api),
-			rest.New(rest.Options{Manager: w.manager, Keys: w.keys, Faults: s.controls.faults, Logger: log}),
-			admin.New(admin.Options{Manager: w.manager, Keys: w.keys, NamespaceName: w.files.namespaceName, Logger: log}),
-		))),
+		AMQP:            s.observer.countConnections(servicebus.New(w.amqp).ServeConn),
+		HTTP:            logRefusals(log, guard.Protect(s.routes(w))),
 		Certificate:     s.identity.certificate,
 		MayUsePlainText: guard.MayUsePlainText,
 		Gathering:       actors.Plumbing{Namespace: s.namespace}.Gathering,
 		MaxConnections:  config.MaxConnections,
 		Logger:          log,
 	})
-}
-
-func openStore(config Config) (*store.Store, error) {
-	if config.Memory {
-		return storage.NewHandle(storage.NewMemory()), nil
-	}
-	db, err := pebbledb.Open(config.DataDir, pebbledb.Options{Logger: config.Logger})
-	if err != nil {
-		return nil, err
-	}
-	return storage.NewHandle(db), nil
 }
 
 func (s *Server) declare(ctx context.Context, queues []Queue, log *slog.Logger) error {
@@ -215,9 +206,14 @@ func (s *Server) shutDown() (err error) {
 	if s.doors != nil {
 		s.doors.Close()
 	}
-	s.stopServices()
+	if s.wiring != nil {
+		s.wiring.stop()
+	}
 	if s.namespace != nil {
 		err = s.namespace.Close(context.Background())
+	}
+	if s.mesh != nil {
+		s.mesh.Close()
 	}
 	if s.store != nil {
 		err = errors.Join(err, s.store.Close())

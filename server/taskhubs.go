@@ -2,9 +2,9 @@ package server
 
 import (
 	"context"
-	"slices"
 
 	"github.com/peeklock/peeklock/internal/metrics"
+	"github.com/peeklock/peeklock/internal/peer/forward"
 	"github.com/peeklock/peeklock/internal/taskhub"
 	"github.com/peeklock/peeklock/internal/taskhub/sidecar"
 )
@@ -14,13 +14,13 @@ func (s *Server) startTaskHubs(ctx context.Context, w *wiring) error {
 	if err != nil {
 		return err
 	}
-	s.onStop(hubs.Close)
+	w.onStop(hubs.Close)
 	s.controls.afterReset(hubs.AfterReset)
 
 	// Where the well-known key works, asking for a token would protect nothing.
-	anonymous := s.config.Dev || slices.ContainsFunc(s.access.Keys, isWellKnown)
+	anonymous := s.openness() != forward.Closed
 	calls := sidecar.New(sidecar.Options{Service: hubs, Keys: w.keys, Anonymous: anonymous, Logger: s.config.Logger})
-	s.onStop(calls.Close)
+	w.onStop(calls.Close)
 
 	w.fronts = append(w.fronts, front{sidecar.Matches, calls})
 	w.collectors = append(w.collectors, metrics.TaskHubs(hubs))

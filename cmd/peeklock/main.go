@@ -9,6 +9,7 @@ import (
 	"os"
 	"os/signal"
 	"regexp"
+	"slices"
 	"strings"
 	"syscall"
 	"time"
@@ -77,7 +78,7 @@ func addGroup(root *cobra.Command, title string, commands ...*cobra.Command) {
 
 // rivals are flags that exclude each other. One given on the command line
 // overrides the other's variable too.
-var rivals = map[string]string{"data": "memory", "memory": "data"}
+var rivals = map[string][]string{"data": {"memory", "store"}, "memory": {"data", "store"}, "store": {"data", "memory"}}
 
 func variableOf(f *pflag.Flag) string {
 	return "PEEKLOCK_" + strings.ToUpper(strings.ReplaceAll(f.Name, "-", "_"))
@@ -103,7 +104,7 @@ func readEnvironment(flags *pflag.FlagSet) (err error) {
 	flags.VisitAll(func(f *pflag.Flag) {
 		variable := variableOf(f)
 		value := os.Getenv(variable)
-		if value == "" || f.Changed || flags.Changed(rivals[f.Name]) || err != nil {
+		if value == "" || f.Changed || slices.ContainsFunc(rivals[f.Name], flags.Changed) || err != nil {
 			return
 		}
 		switch {

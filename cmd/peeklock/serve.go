@@ -6,7 +6,6 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"path/filepath"
 	"strings"
 	"time"
 
@@ -80,6 +79,10 @@ func addServerFlags(flags *pflag.FlagSet, config *server.Config) {
 	flags.StringSliceVar(&config.Listen, "listen", nil, "serve every protocol on `HOST:PORT`; repeatable (default 127.0.0.1 on 5672, 5671 and 5300)")
 	flags.StringVar(&config.DataDir, "data", "", "keep messages in `DIR` (default ./"+server.DefaultDataDir+")")
 	flags.BoolVar(&config.Memory, "memory", false, "keep nothing on disk: messages are lost when the server stops")
+	flags.StringVar(&config.Store, "store", "", "keep messages in the PostgreSQL database at `URL`, such as postgres://peeklock@localhost/peeklock")
+	flags.StringVar(&config.Cluster, "cluster", "", "share --store with the nodes that meet at `URL`, written etcd://HOST:PORT")
+	flags.StringVar(&config.NodeListen, "node-listen", "", "let other nodes reach this one on `HOST:PORT` (default: a free port on loopback)")
+	flags.StringVar(&config.NodeAdvertise, "node-advertise", "", "the `HOST[:PORT]` that other nodes dial, if it differs from --node-listen")
 	flags.StringVar(&config.RootKey, "root-key", "", "the root key's `SECRET` (default: the emulator's well-known one on loopback, else a generated one)")
 	flags.BoolVar(&config.AllowPlaintext, "allow-plaintext", false, "serve clients on other machines that do not use TLS")
 	flags.BoolVar(&config.Dev, "dev", false, "let in everyone: allow the well-known key, plain text and any bearer token, and open /-/api")
@@ -147,13 +150,6 @@ func announce(out io.Writer, srv *server.Server, config server.Config) {
 	for _, t := range srv.Namespace().Topics() {
 		topics = append(topics, t.Name())
 	}
-	data := "in memory, lost when the server stops"
-	if !config.Memory {
-		data = cmp.Or(config.DataDir, server.DefaultDataDir)
-		if abs, err := filepath.Abs(data); err == nil {
-			data = abs
-		}
-	}
 
 	var text strings.Builder
 	line := func(label, value string) {
@@ -162,7 +158,8 @@ func announce(out io.Writer, srv *server.Server, config server.Config) {
 		}
 	}
 	line("Listening", strings.Join(addresses, ", "))
-	line("Data", data)
+	line("Data", cmp.Or(srv.Data(), "in memory, lost when the server stops"))
+	line("Node", srv.Node())
 	line("Queues", cmp.Or(firstFew(queues), "none; add one with --queue NAME"))
 	line("Topics", firstFew(topics))
 	line("Workflows", config.Workflows)

@@ -47,6 +47,9 @@ type Options struct {
 	Version, NamespaceName string
 	Durable                bool
 
+	// Node is this server's address in its cluster, or empty.
+	Node string
+
 	// Console serves its pages under /-/, without a key. Metrics serves /metrics, and
 	// Controls the routes of the clock, the faults and the reset, to callers who
 	// have been let in. Each may be nil, and its routes are then not found.

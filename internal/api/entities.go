@@ -15,7 +15,7 @@ import (
 )
 
 func (c *call) info() (wire.Info, error) {
-	return wire.Info{Version: c.Version, Namespace: cmp.Or(c.NamespaceName, "peeklock"), Dev: c.Dev, Durable: c.Durable, Now: c.now()}, nil
+	return wire.Info{Version: c.Version, Namespace: cmp.Or(c.NamespaceName, "peeklock"), Dev: c.Dev, Durable: c.Durable, Node: c.Node, Now: c.now()}, nil
 }
 
 func kindOf(name string) (manage.Kind, error) {

@@ -42,6 +42,7 @@ var routes = slices.Concat(serviceBusRoutes, eventGridRoutes, eventHubsRoutes, t
 
 var serviceBusRoutes = []route{
 	plain("GET /info", "", http.StatusOK, (*call).info),
+	plain("GET /cluster", "", http.StatusOK, (*call).cluster),
 	plain("GET /config", "", http.StatusOK, (*call).config),
 
 	plain("GET /entities", "search kind topic sort skip limit", http.StatusOK, (*call).entities),

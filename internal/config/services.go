@@ -23,6 +23,12 @@ type Services struct {
 	Dev bool // the server runs with --dev
 }
 
+// OfServices returns the config with only Event Grid's topics and the task hubs to apply.
+// In a cluster, the node that runs those applies them.
+func (c *Config) OfServices() *Config {
+	return &Config{Model: Model{GridTopics: c.GridTopics, TaskHubs: c.TaskHubs}}
+}
+
 // change is what must happen to one thing that a service keeps.
 type change struct {
 	at           place

@@ -7,6 +7,7 @@ import (
 	"log/slog"
 	"net/http"
 	"strconv"
+	"strings"
 	"time"
 
 	"github.com/peeklock/peeklock/clockx"
@@ -42,6 +43,19 @@ type handler struct {
 // controls it only tells the time of the namespace's clock.
 func Handler(controls *Controls, clock clockx.Clock, log *slog.Logger) http.Handler {
 	return &handler{controls, clock, log}
+}
+
+// InCluster refuses every control, and lets next tell the time. A clock, a fault
+// or a reset would hold on one node only.
+func InCluster(next http.Handler) http.Handler {
+	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		if r.URL.Path == "/-/api/clock" {
+			next.ServeHTTP(w, r)
+			return
+		}
+		name := strings.ReplaceAll(strings.TrimPrefix(r.URL.Path, "/-/api/"), "/", " ")
+		wire.Refuse(w, http.StatusForbidden, fmt.Sprintf("the test control %q cannot work across the nodes of a cluster: use a server without --cluster", name))
+	})
 }
 
 func (h *handler) ServeHTTP(w http.ResponseWriter, r *http.Request) {

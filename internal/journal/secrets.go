@@ -2,6 +2,9 @@ package journal
 
 import "github.com/peeklock/peeklock/internal/storage"
 
+// AuthoritySecret names the certificate authority.
+const AuthoritySecret = "tls-authority"
+
 // SecretOp records something that the server makes once and keeps, such as its certificate authority.
 func SecretOp(name string, secret []byte) storage.Op { return put(metaKey(name), secret) }
 

@@ -22,7 +22,24 @@ func (m *Manager) Edit(ctx context.Context, e Entity, change func(present Entity
 	return m.Update(ctx, e, spec)
 }
 
+// awaitTurn waits for the edits of a path on this node, and then for those of other nodes.
 func (m *Manager) awaitTurn(ctx context.Context, path string) (done func(), err error) {
+	doneHere, err := m.awaitTurnHere(ctx, path)
+	if err != nil {
+		return nil, err
+	}
+	doneEverywhere, err := m.plumbing.AwaitEditing(ctx)
+	if err != nil {
+		doneHere()
+		return nil, err
+	}
+	return func() {
+		doneEverywhere()
+		doneHere()
+	}, nil
+}
+
+func (m *Manager) awaitTurnHere(ctx context.Context, path string) (done func(), err error) {
 	path, ended := strings.ToLower(path), make(chan struct{})
 	for {
 		other, taken := m.editing.LoadOrStore(path, ended)

@@ -2,6 +2,7 @@ package metrics
 
 import (
 	"context"
+	"slices"
 	"strconv"
 
 	"github.com/prometheus/client_golang/prometheus"
@@ -31,7 +32,7 @@ func (c eventHubs) Collect(out chan<- prometheus.Metric) {
 	)
 	ctx, cancel := context.WithTimeout(context.Background(), answerTime)
 	defer cancel()
-	hubs := c.manager.Hubs()
+	hubs := slices.DeleteFunc(c.manager.Hubs(), func(h manage.Hub) bool { return isElsewhere(h.Handle) })
 	for h, partitions := range c.manager.SurveyHubs(ctx, hubs) { // none without an answer: a missing series is better than a wrong one
 		for i, p := range partitions {
 			add := func(desc *prometheus.Desc, kind prometheus.ValueType, n int64, labels ...string) {

@@ -107,6 +107,8 @@ func (h *handler) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	}
 }
 
+func isElsewhere(q *actors.Queue) bool { return !actors.Plumbing{}.IsHome(q) }
+
 func takesGzip(r *http.Request) bool {
 	for coding := range strings.SplitSeq(strings.ReplaceAll(r.Header.Get("Accept-Encoding"), " ", ""), ",") {
 		if name, weight, weighed := strings.Cut(coding, ";q="); name == "gzip" {
@@ -125,6 +127,8 @@ func (h *handler) survey(ctx context.Context) *survey {
 	for _, t := range h.Namespace.Topics() {
 		handles = append(handles, actors.QueueOf(t))
 	}
+	// Each node tells of its own, so that sums over a cluster are right.
+	handles = slices.DeleteFunc(handles, isElsewhere)
 	var (
 		found        = make([][]*entity, len(handles))
 		next, silent atomic.Int64

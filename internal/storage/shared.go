@@ -68,6 +68,7 @@ type Subject int64
 const (
 	Topology Subject = -1 // the right to create and delete entities, and to store secrets
 	Services Subject = -2 // the running of Event Grid and the workflow engines
+	Editing  Subject = -3 // the turn to read, change and write back a description
 )
 
 // Tenure is one node's time with a subject. Epochs only rise, across all subjects, and start above zero.

@@ -20,6 +20,7 @@ type Info struct {
 	Namespace string    `json:"namespace"`
 	Dev       bool      `json:"dev"`
 	Durable   bool      `json:"durable"`
+	Node      string    `json:"node,omitempty"` // its address in a cluster
 	Now       time.Time `json:"now"`
 }
 

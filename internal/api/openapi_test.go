@@ -30,6 +30,7 @@ type object = map[string]any
 var operations = map[string][2]string{
 	"GET /info":         {"getInfo", "Describe the server."},
 	"GET /config":       {"getConfig", "Export the topology as a Config.json. An entity's keys are named, without their secrets."},
+	"GET /cluster":      {"getCluster", "List a cluster's nodes, and the owner of each entity."},
 	"GET /backup":       {"getBackup", "Stream a backup of the whole store."},
 	"GET /openapi.json": {"getOpenAPI", "Get this file. It needs no key."},
 

@@ -46,7 +46,7 @@ func (a *app) commands() []*cobra.Command {
 		a.entities(manage.Queue), a.entities(manage.Topic), a.entities(manage.Subscription), a.rules(),
 		a.send(), a.receive(), a.peek(), a.sessions(), a.purge(), a.stats(), a.deadLetters(),
 		a.grid(), a.eventHubs(), a.taskHubs(), a.tasks(), a.workflows(),
-		a.config(), a.clock(), a.reset(), a.faults(), a.token(), a.health(), a.version(),
+		a.cluster(), a.config(), a.clock(), a.reset(), a.faults(), a.token(), a.health(), a.version(),
 	}
 }
 

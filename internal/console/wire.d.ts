@@ -1,6 +1,7 @@
 // The JSON of /-/api, as far as the console uses it. Package internal/wire is the original.
 declare namespace Wire {
-  interface Info { version: string; namespace: string; dev: boolean; durable: boolean; now: string }
+  interface Info { version: string; namespace: string; dev: boolean; durable: boolean; node?: string; now: string }
+  interface Cluster { self: string; nodes: string[]; services: string; entities: Record<string, string> }
   interface Clock { now: string; offset: string; frozen: boolean }
   interface Deleted { messages: number }
 

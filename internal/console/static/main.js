@@ -38,15 +38,16 @@ function showShortcuts() {
     div("", h("dt", {}, keys.split("  ").map((key) => h("kbd", {}, key))), h("dd", {}, does)))));
 }
 
-const navigation = () => h("nav", { class: "services", "aria-label": "Services" }, sections.map(([label, pages]) =>
-  h("a", { href: href(Object.keys(pages)[0]), "aria-current": Object.hasOwn(pages, viewName()) && "true" }, label)));
+/** @param {Wire.Info} info */
+const navigation = (info) => h("nav", { class: "services", "aria-label": "Services" }, sections.map(([label, pages]) =>
+  (!!info.node || !pages.cluster) && h("a", { href: href(Object.keys(pages)[0]), "aria-current": Object.hasOwn(pages, viewName()) && "true" }, label)));
 
 /** @param {Wire.Info} [info] @param {Wire.Clock} [clock] */
 function drawBar(info, clock) {
   shown = [info, clock];
   patch(bar, div("inner",
     h("a", { class: "brand", href: href("") }, h("img", { src: "/-/console/icon.svg", alt: "", width: 26, height: 26 }), "Peeklock"),
-    info && navigation(),
+    info && navigation(info),
     div("about", info && [
       h("span", { class: "clip", title: `Version ${info.version}` }, info.namespace),
       info.dev && badge("warn", "Development mode"),
@@ -93,7 +94,7 @@ function connect() {
   show(loading);
   poll(session.signal, async (signal) => {
     const info = await get("/info", {}, signal);
-    return { info, clock: info.dev ? await get("/clock", {}, signal).catch(() => undefined) : undefined };
+    return { info, clock: info.dev && !info.node ? await get("/clock", {}, signal).catch(() => undefined) : undefined };
   }, ({ info, clock }) => {
     drawBar(info, clock);
     patch(outage);

@@ -1,6 +1,7 @@
 // The top navigation. A section's line here is all that adds its pages to the console.
 import { eventGridViews } from "./eventgrid/views.js";
 import { eventHubsViews } from "./eventhubs/views.js";
+import { clusterView } from "./views/cluster.js";
 import { entityView } from "./views/entity.js";
 import { messageView } from "./views/message.js";
 import { overview } from "./views/overview.js";
@@ -14,4 +15,5 @@ export const sections = [
   ["Event Grid", eventGridViews],
   ["Event Hubs", eventHubsViews],
   ["Workflows", workflowViews],
+  ["Cluster", { cluster: clusterView }],
 ];

@@ -68,6 +68,7 @@ export async function call(method, route, query, { body, signal, token, raw } = 
  *   "/taskhub/instances": {instances: Wire.TaskInstance[], next?: string}, "/taskhub/instance": Wire.TaskInstance, "/taskhub/history": Wire.TaskHistory,
  *   "/workflows": {workflows: Wire.Workflow[]}, "/workflow": Wire.Workflow, "/workflows/sources": {sources: Wire.WorkflowSource[]},
  *   "/workflow/runs": {runs: Wire.WorkflowRun[], next?: string}, "/workflow/run": Wire.WorkflowRun, "/workflow/run/action": {actions: Wire.WorkflowAction[]},
+ *   "/cluster": Wire.Cluster,
  *   "/eventhubs": {total: number, hubs: Wire.EventHub[]}, "/eventhub": Wire.EventHub, "/eventhub/groups": {groups: Wire.ConsumerGroup[]},
  *   "/eventhub/partitions": {partitions: Wire.Partition[]}, "/eventhub/events": {events: Wire.HubEvent[], next: number, more: boolean},
  * }} Readings

@@ -35,7 +35,7 @@ export function clusterView(life) {
   const read = (/** @type {AbortSignal} */ signal) => get("/cluster", {}, signal);
   const nodes = live(life, read, (cluster) => table("Nodes", nodeColumns(cluster), cluster.nodes, (node) => node));
   const owners = live(life, read, ({ entities }) => {
-    const found = Object.entries(entities).filter((pair) => pair.some((text) => text.toLowerCase().includes(param("search").toLowerCase())));
+    const found = Object.entries(entities).filter((pair) => pair.some((text) => text.toLowerCase().includes((param("search") ?? "").toLowerCase())));
     const page = found.slice(offset("skip"), offset("skip") + pageSize);
     if (found.length === 0) return emptyState("search", param("search") ? "Nothing matches" : "No entities yet", "Each queue, topic and event hub has one owner, and can be used through any node.");
     return [table("Owners", ownerColumns, page, ([name]) => name), skipPager(page.length, found.length, offset("skip") + page.length < found.length, () => owners.refresh())];

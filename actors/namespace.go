@@ -173,7 +173,7 @@ func (n *Namespace) Health() error {
 	if n.life.Err() != nil {
 		return broker.ErrClosed
 	}
-	if err := n.store.Err(); err != nil {
+	if err := storage.Health(n.store); err != nil {
 		return fmt.Errorf("%w: %w", broker.ErrUnavailable, err)
 	}
 	if n.node != nil {

@@ -122,12 +122,12 @@ func TestATakenPortFreesAllElse(t *testing.T) {
 }
 
 func TestTheWellKnownKeyIsForLoopbackOnly(t *testing.T) {
-	store := storage.NewHandle(storage.NewMemory())
+	store := newKeyStore(t)
 	if _, err := rootKey(connstr.WellKnownKey, false, store); err == nil {
 		t.Error("the well-known key was accepted off loopback")
 	}
 	generated := must(rootKey("", false, store)).Secret
-	if other := must(rootKey("", false, storage.NewHandle(storage.NewMemory()))).Secret; len(generated) != 44 || generated == other {
+	if other := must(rootKey("", false, newKeyStore(t))).Secret; len(generated) != 44 || generated == other {
 		t.Errorf("generated %q and %q", generated, other)
 	}
 	for _, tc := range []struct {
@@ -139,4 +139,9 @@ func TestTheWellKnownKeyIsForLoopbackOnly(t *testing.T) {
 			t.Errorf("%+v: got %q", tc, got)
 		}
 	}
+}
+
+func newKeyStore(t *testing.T) func() (string, error) {
+	s := storage.NewMemory()
+	return func() (string, error) { return storedSecret(t.Context(), s) }
 }

@@ -85,7 +85,7 @@ func amend(ctx context.Context, s storage.Store, plan func(journal.Catalog) ([]s
 	}
 	shared, ok := s.(storage.Shared)
 	if !ok {
-		return try(s.Commit)
+		return try(func(ops []storage.Op) error { return s.Commit(ops) })
 	}
 	return storage.Exclusively(ctx, shared, func(tenure storage.Tenure) error {
 		return try(func(ops []storage.Op) error {

@@ -17,7 +17,6 @@ import (
 
 	"github.com/peeklock/peeklock/internal/auth"
 	"github.com/peeklock/peeklock/internal/connstr"
-	"github.com/peeklock/peeklock/internal/storage"
 	"github.com/peeklock/peeklock/store/pebblestore"
 )
 
@@ -176,7 +175,7 @@ func TestTheStringForOtherMachinesDoesNotNameTheirOwnLoopback(t *testing.T) {
 func TestDeclaredKeysAndTheRootKey(t *testing.T) {
 	settle := func(key auth.Key, allowWellKnown bool) (*access, error) {
 		a := must(newAccess(Config{}, []auth.Key{key}, auth.IssuerConfig{}))
-		return a, a.settleRootKey("", allowWellKnown, storage.NewHandle(storage.NewMemory()))
+		return a, a.settleRootKey("", allowWellKnown, newKeyStore(t))
 	}
 	if _, err := settle(auth.Key{Name: "any", Secret: connstr.WellKnownKey, Rights: auth.Send}, false); err == nil || !strings.Contains(err.Error(), "--dev") {
 		t.Errorf("a file's well-known key off loopback: %v", err)

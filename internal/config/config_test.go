@@ -139,7 +139,7 @@ func TestHowAFileIsSavedChangesNothing(t *testing.T) {
 func TestDurations(t *testing.T) {
 	for text, want := range map[string]time.Duration{
 		"PT1M": time.Minute, "pt1m30s": 90 * time.Second, "00:01:00": time.Minute, "1.00:00:00": 24 * time.Hour, "0:00:01.5": 1500 * time.Millisecond,
-		"14:02:00:00": 338 * time.Hour, "90s": 90 * time.Second, "P1W": 168 * time.Hour, manage.Unlimited: 0, "10675199.02:48:05.4775807": 0,
+		"14:02:00:00": 338 * time.Hour, "90s": 90 * time.Second, "7d": 168 * time.Hour, "1d12h": 36 * time.Hour, "P1W": 168 * time.Hour, manage.Unlimited: 0, "10675199.02:48:05.4775807": 0,
 	} {
 		equal(t, text, clean(t, queue(`"DefaultMessageTimeToLive": "`+text+`"`)).Queues[0].Spec.DefaultTimeToLive, want)
 	}

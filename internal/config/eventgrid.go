@@ -135,6 +135,9 @@ func (r *reader) checkEventGrid() {
 				r.check(s.placeOf(err), err)
 			} else if first := declare(r, &t.Subscriptions, s, s.Name, s.at); first == s {
 				r.checkDestination(s)
+				if settings.InputSchema == "EventGridSchema" {
+					r.checkFilterKeys(s)
+				}
 			} else if !bytes.Equal(first.Properties, s.Properties) {
 				r.fail(s.at, "%s declares it too, with other properties: keep one, or make them agree", first.at)
 			}

@@ -3,10 +3,12 @@ package config
 import (
 	"encoding/json"
 	"fmt"
+	"maps"
 	"net/http"
 	"net/http/httptest"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"sync/atomic"
 	"testing"
@@ -56,6 +58,26 @@ func TestSubscriptionPropertiesMayBeWrittenLoosely(t *testing.T) {
 	mentions(t, read(toQueue+`, "filter": {"advancedFilters": [{"operatorType": "StringIn", "key": "id", "values": ["7"]},
 		{"operatorType": "BoolEquals", "key": "data.b", "value": "True"}, {"operatorType": "NumberInRange", "key": "data.n", "values": [["-0.125", "2.5"]]}]}`),
 		`["7"]`, `"value":true`, `[[-0.125,2.5]]`)
+}
+
+func TestASubscriptionThatCouldDeliverNothingGetsAWarning(t *testing.T) {
+	sessions := queues(`"other", {"Name": "q", "Properties": {"RequiresSession": true}}`)
+	wantProblem(t, true, `"q" has sessions, so every event is dead-lettered`, gridSubscription(toQueue), sessions)
+	clean(t, sessions, gridSubscription(strings.Replace(toQueue, `"q"`,
+		`"q", "deliveryAttributeMappings": [{"name": "SessionId", "type": "Dynamic", "properties": {"sourceField": "subject"}}]`, 1)))
+
+	filtered := func(key string) string {
+		return gridSubscription(toQueue + `, "filter": {"advancedFilters": [{"operatorType": "IsNotNull", "key": "id"},` + "\n" + `{"operatorType": "IsNotNull", "key": "` + key + `"}]}`)
+	}
+	wantProblem(t, true, `a.json:2: Event Grid topic "top", subscription "sub": key: no event of EventGridSchema has the field "total": for one in its data, write "data.total"`,
+		filtered("total"), queues(`"q"`))
+	clean(t, filtered("total"), queues(`"q"`), gridTopics(`{"Name": "top", "InputSchema": "CloudEventSchemaV1_0"}`))
+	sample := event.New(event.Fields{ID: "1", Subject: "s", Type: "t", Time: "2030-01-01T00:00:00Z"})
+	var fields map[string]any
+	must(0, json.Unmarshal(sample.JSON(), &fields))
+	for _, key := range append(slices.Collect(maps.Keys(fields)), "Data.total", "source", "type") {
+		clean(t, filtered(key), queues(`"q"`))
+	}
 }
 
 func TestADeadLetterFolderIsBesideItsFile(t *testing.T) {

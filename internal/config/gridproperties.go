@@ -3,6 +3,7 @@ package config
 import (
 	"encoding/json"
 	"errors"
+	"fmt"
 	"path/filepath"
 	"regexp"
 	"slices"
@@ -181,7 +182,10 @@ func (r *reader) checkDestination(s *GridSubscription) {
 	var p struct {
 		Destination struct {
 			EndpointType string
-			Properties   struct{ ResourceID string }
+			Properties   struct {
+				ResourceID                string
+				DeliveryAttributeMappings []struct{ Name string }
+			}
 		}
 	}
 	_ = json.Unmarshal(s.Properties, &p) // the service wrote it
@@ -201,11 +205,38 @@ func (r *reader) checkDestination(s *GridSubscription) {
 		}
 	}
 	path := strings.ToLower("/" + strings.ReplaceAll(strings.TrimSuffix(id, "/"), "~", "/"))
-	if !slices.ContainsFunc(names, func(name string) bool { return strings.HasSuffix(path, "/"+strings.ToLower(name)) }) {
+	at := s.placeOf(&broker.FieldError{Field: "destination.properties.resourceId"})
+	i := slices.IndexFunc(names, func(name string) bool { return path == "/"+strings.ToLower(name) })
+	if i < 0 {
+		i = slices.IndexFunc(names, func(name string) bool { return strings.HasSuffix(path, "/"+strings.ToLower(name)) })
+	}
+	mapped := slices.ContainsFunc(p.Destination.Properties.DeliveryAttributeMappings, func(m struct{ Name string }) bool { return strings.EqualFold(m.Name, "SessionId") })
+	if i < 0 {
 		advice := "declare it"
 		if nearest := jsonfile.Nearest(path[strings.LastIndex(path, "/")+1:], names); nearest != "" {
 			advice = "did you mean " + strconv.Quote(nearest) + "?"
 		}
-		r.warn(s.placeOf(&broker.FieldError{Field: "destination.properties.resourceId"}), "resourceId: %.300q is no declared %s, so deliveries fail until it exists: %s", id, noun, advice)
+		r.warn(at, "resourceId: %.300q is no declared %s, so deliveries fail until it exists: %s", id, noun, advice)
+	} else if noun == "queue" && r.Queues[i].Spec.RequiresSession && !mapped {
+		r.warn(at, `resourceId: %.300q has sessions, so every event is dead-lettered: add "deliveryAttributeMappings": [%s] beside it`, id,
+			`{"name": "SessionId", "type": "Dynamic", "properties": {"sourceField": "subject"}}`)
 	}
 }
+
+// checkFilterKeys warns of a key that no event of the Event Grid schema has. In a
+// CloudEvent it could be an extension.
+func (r *reader) checkFilterKeys(s *GridSubscription) {
+	var p struct {
+		Filter struct{ AdvancedFilters []struct{ Key string } }
+	}
+	_ = json.Unmarshal(s.Properties, &p) // the service wrote it
+	for i, f := range p.Filter.AdvancedFilters {
+		if first, _, _ := strings.Cut(strings.ToLower(f.Key), "."); !slices.Contains(gridEventKeys, first) {
+			r.warn(s.placeOf(&broker.FieldError{Field: fmt.Sprintf("filter.advancedFilters[%d].key", i)}),
+				"key: no event of EventGridSchema has the field %.60q: for one in its data, write %.65q", f.Key, "data."+f.Key)
+		}
+	}
+}
+
+// gridEventKeys has the schema's fields by each name that a filter may use.
+var gridEventKeys = strings.Fields("id eventid topic source subject eventtype type eventtime time data dataversion metadataversion")

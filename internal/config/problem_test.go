@@ -45,6 +45,7 @@ func TestWhatIsAmbiguousOrWrongIsAnError(t *testing.T) {
 		{queue(`"LockDuration": "01:00"`), "no clear duration"},
 		{queue(`"AutoDeleteOnIdle": "24:00:00"`), "no clear duration"},
 		{queue(`"LockDuration": "PT0S"`), "no time at all"},
+		{queue(`"LockDuration": "-5s"`), "no time at all"},
 		{queue(`"LockDuration": "P1M"`), "use at most 5 minutes"},
 		{queue(`"DuplicateDetectionHistoryTimeWindow": "P8D"`), "DuplicateDetectionHistoryTimeWindow: 192h0m0s is out of range"},
 		{queue(`"MaxDeliveryCount": 0`), "no whole number from 1"},

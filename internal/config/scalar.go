@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/peeklock/peeklock/internal/manage"
+	"github.com/peeklock/peeklock/internal/wire"
 )
 
 // text reads a string, or a number or boolean as it is written.
@@ -61,7 +62,7 @@ func parseCount(text string) (int, error) {
 // .NET reads "24:00:00" as 24 days and "01:00" as an hour, so neither is taken.
 var timeSpan = regexp.MustCompile(`^(?:(\d+)[.:])?([01]?\d|2[0-3]):([0-5]\d):([0-5]\d(?:\.\d+)?)$`)
 
-// parseDuration reads ISO 8601, .NET's TimeSpan, and a number with a unit.
+// parseDuration reads ISO 8601, .NET's TimeSpan, and a number with a unit, as commands take it.
 func parseDuration(text string) (time.Duration, error) {
 	iso := text
 	if p := timeSpan.FindStringSubmatch(text); p != nil {
@@ -69,7 +70,10 @@ func parseDuration(text string) (time.Duration, error) {
 	}
 	d, err := manage.ParseDuration(iso)
 	if err != nil {
-		d, err = time.ParseDuration(text)
+		d, err = wire.ParseDuration(text)
+	}
+	if err != nil {
+		d, err = time.ParseDuration(text) // a rule's value may be negative
 	}
 	if err != nil {
 		return 0, fmt.Errorf("%.60q is no clear duration: write it as PT30S, PT5M, PT1H or P14D, or as 00:05:00 or 1.00:00:00", text)

@@ -106,7 +106,7 @@ func (a *app) createEventHub() *cobra.Command {
 
 func (a *app) updateEventHub() *cobra.Command {
 	var retention string
-	cmd := a.onEventHub("update EVENTHUB", "Change how long it keeps events", "peeklock eventhub update clicks --retention 30d", func(h wire.EventHub, _ []string) error {
+	cmd := a.onEventHub("update EVENTHUB", "Change how long it keeps events; its partitions are fixed", "peeklock eventhub update clicks --retention 30d", func(h wire.EventHub, _ []string) error {
 		if err := a.needsSetting(); err != nil {
 			return err
 		}

@@ -18,9 +18,11 @@ func (a *app) grid() *cobra.Command {
 		a.strict("list", "List the topics with their events", "", a.listGridTopics),
 		a.onGridTopic("show GRIDTOPIC", "Show its counts and settings", "", a.showGridTopic),
 		a.destructive(a.onGridTopic("delete GRIDTOPIC", "Delete it with its subscriptions and their events", "", a.deleteGridTopic)))
-	return group("grid", "Manage Event Grid, publish events, and look into their delivery",
+	cmd := group("grid", "Manage Event Grid, publish events, and look into their delivery",
 		topics, a.gridSubscriptions(), a.publish(), a.gridEvents(), a.gridDeadLetters(),
 		a.onGridTopic("keys GRIDTOPIC", "Print the endpoint and the keys that a publisher needs", "peeklock grid keys orders --json", a.showGridKeys))
+	cmd.SuggestFor = []string{"eventgrid", "event-grid"}
+	return cmd
 }
 
 func gridTopicRoute(name string) string { return gridTopics + "/" + url.PathEscape(name) }

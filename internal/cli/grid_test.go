@@ -30,6 +30,31 @@ func webhook(t *testing.T, first int64) (url string, status *atomic.Int64) {
 	return hook.URL, status
 }
 
+// warns runs a command that succeeds with that warning, or with none if it is empty.
+func (s shell) warns(want, command string, more ...string) {
+	s.t.Helper()
+	if _, warning, err := s.run(command, more...); err != nil || !strings.Contains(warning, want) || want == "" && warning != "" {
+		s.t.Errorf("%s %s warns %q, with error %v; want %q", command, more, warning, err, want)
+	}
+}
+
+func TestPublishingWarnsOfWhatWillNotArrive(t *testing.T) {
+	s := start(t, false)
+	s.ok("grid topic create jobs --kind namespace")
+	s.warns("has no subscriptions", "grid publish jobs")
+	s.ok("grid subscription create jobs/runs --types Run,Peeklock.Test")
+	s.warns("no subscription took 1 event", "grid publish jobs --type Rnu")
+	s.warns("", "grid publish jobs --type Run")
+	const whole = `{"specversion": "1.0", "id": "1", "source": "/s", "type": "Run"}`
+	s.input(whole+strings.Replace(whole, "Run", "Walk", 1)).warns("no subscription took 1 event", "grid publish jobs --events -")
+	for data, want := range map[string]string{
+		whole: "use --events", `[{"eventType": "Run", "eventTime": "2030-01-01T00:00:00Z"}]`: "use --events", `{"eventType": "click"}`: "", `[]`: "", `[1]`: "", `null`: "",
+	} {
+		s.warns(want, "grid publish jobs", data)
+	}
+	s.warns("", "grid publish jobs --type Run", whole)
+}
+
 func TestGridTopicsAndSubscriptions(t *testing.T) {
 	s := start(t, true, "inbox")
 	s.ok("grid topic list").has("No Event Grid topics.")
@@ -58,13 +83,20 @@ func TestGridTopicsAndSubscriptions(t *testing.T) {
 	s.fails(create + "mixed --queue inbox --file -").has("leave out --queue")
 	s.input(`{"colour": 1}`).fails(create + "odd --file -").has(`"colour" is unknown`)
 	s.input(`[1]`).fails(create + "odd --file -").has("no JSON object")
+	s.ok("queue create carts --requires-session")
 	for flags, want := range map[string]string{
-		"--queue inbx": "did you mean inbox?", "--eventhub histry": "did you mean history?", "--topic inbox": "inbox is a queue", "--topic fan": "",
+		"--queue inbx": "did you mean inbox?", "--eventhub histry": "did you mean history?", "--queue orders": `has no queue "orders"`,
+		"--topic inbox":   "inbox is a queue: run this again with --replace and --queue",
+		"--eventhub fan":  "fan is a topic: run this again with --replace and --topic",
+		"--queue history": "history is an event hub: run this again with --replace and --eventhub",
+		"--queue carts":   "carts has sessions",
+		"--topic fan":     "", "--queue inbox": "", "--eventhub history": "",
 	} {
-		if _, warning, err := s.run(create + "lost --replace " + flags); err != nil || !strings.Contains(warning, want) || want == "" && warning != "" {
-			t.Errorf("%s warns %q, with error %v; want %q", flags, warning, err, want)
-		}
+		s.warns(want, create+"lost --replace "+flags)
 	}
+	const toCarts = `{"destination": {"endpointType": "ServiceBusQueue", "properties": {"resourceId": "carts", "deliveryAttributeMappings": [%s]}}}`
+	s.input(fmt.Sprintf(toCarts, "")).warns("carts has sessions", create+"lost --replace --file -")
+	s.input(fmt.Sprintf(toCarts, `{"name": "sessionid", "type": "Dynamic", "properties": {"sourceField": "subject"}}`)).warns("", create+"lost --replace --file -")
 	s.ok("grid subscription delete orders lost -y")
 	s.fails("send orders x").has("orders is an Event Grid topic", "peeklock grid --help")
 	s.fails("dlq list orders/placed").has("orders/placed is an Event Grid subscription")
@@ -139,7 +171,13 @@ func TestGridDeadLettersKeepTheirAttempts(t *testing.T) {
 	}
 	s.ok("clock advance 1s")
 	s.ok("grid events orders hook").has("one Peeklock.Test test 1 503 Busy 20")
+	s.fails("grid dlq show orders hook 1").has("still to be delivered", "peeklock grid events orders/hook 1")
+	s.ok("grid events orders/hook 1").has("id: one")
 	s.ok("clock advance 1m")
+	s.fails("grid events orders hook 1").has("it is a dead letter", "peeklock grid dlq show orders/hook 1")
+	s.ok("grid dlq show orders/hook 1").has("id: one")
+	s.fails("grid dlq list orders/").has("GRIDSUB is empty")
+	s.fails("grid dlq list orders/hook hook").has("wrong number of arguments")
 	s.ok("grid dlq list orders hook").has("two Peeklock.Test test 2 503 Busy MaxDeliveryAttemptsExceeded")
 	s.ok("grid subscription show orders hook").has("dead: 3", "attempts: Busy 6")
 	dead := decode[wire.GridEvent](s.ok("grid dlq list orders hook --json"))

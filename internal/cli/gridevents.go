@@ -47,6 +47,8 @@ peeklock grid publish orders --events events.json`
 			return err
 		} else if len(t.Subscriptions) == 0 {
 			a.remark("Warning: %s has no subscriptions, so nothing is kept.", t.Name)
+		} else if n := a.unmatchedSince(t, done.Events); n > 0 {
+			a.remark("Warning: no subscription took %s, so nothing of that is kept: compare its type and subject with the filters in peeklock grid subscription show.", Quantity(n, "event"))
 		}
 		return a.say(done, "Published %s to %s.", Quantity(done.Events, "event"), t.Name)
 	})
@@ -59,10 +61,32 @@ peeklock grid publish orders --events events.json`
 	return addFile(cmd, &file)
 }
 
+// unmatchedSince returns how many of the events just published were dropped. It
+// returns 0 if the topic's counts cannot tell, as when others have published too.
+func (a *app) unmatchedSince(before wire.GridTopic, published int) int {
+	after, err := get[wire.GridTopic](a, gridTopicRoute(before.Name), nil)
+	if err != nil || int(after.Published-before.Published) != published {
+		return 0
+	}
+	return int(after.Unmatched - before.Unmatched)
+}
+
+// isWholeEvent reports whether data has the fields that mark an event of either schema.
+func isWholeEvent(data string) bool {
+	type marks struct{ SpecVersion, EventType, EventTime any }
+	batch := make([]marks, 1)
+	if json.Unmarshal([]byte(data), &batch[0]) != nil && json.Unmarshal([]byte(data), &batch) != nil {
+		return false
+	}
+	return slices.ContainsFunc(batch, func(e marks) bool { return e.SpecVersion != nil || e.EventType != nil && e.EventTime != nil })
+}
+
 func (a *app) oneEvent(t wire.GridTopic, p publishing, rest []string, file string) ([]json.RawMessage, error) {
 	data, err := a.jsonContent(rest, file)
 	if err != nil {
 		return nil, err
+	} else if p.kind == "" && isWholeEvent(data) {
+		a.remark("Warning: this looks like a whole event, but becomes the data of a new one: use --events FILE to publish it as it is.")
 	}
 	info, err := get[wire.Info](a, "/info", nil)
 	if err != nil {
@@ -183,19 +207,38 @@ func outcomeOf(attempt wire.GridAttempt) string {
 	return fmt.Sprint(attempt.Status, " ", attempt.Outcome)
 }
 
+func (a *app) gridEvent(sub subscribed, part string, number int64) (_ wire.GridEvent, found bool, _ error) {
+	page, err := get[wire.GridEvents](a, sub.route()+part, params("from", number, "limit", 1))
+	if err != nil || len(page.Events) == 0 {
+		return wire.GridEvent{}, false, err
+	}
+	return page.Events[0], page.Events[0].SequenceNumber == number, nil
+}
+
+// noGridEvent says where the event is, if it is in the subscription's other list.
+func (a *app) noGridEvent(sub subscribed, part string, number int64) error {
+	noun, other, there := "undelivered event", gridDeadPart, "it is a dead letter, which peeklock grid dlq show"
+	if part == gridDeadPart {
+		noun, other, there = "dead letter", undeliveredPart, "it is still to be delivered, which peeklock grid events"
+	}
+	advice := "list them to see what there is"
+	if _, found, _ := a.gridEvent(sub, other, number); found { // if that fails, the plain advice holds
+		advice = fmt.Sprintf("%s %s %d shows", there, sub, number)
+	}
+	return fmt.Errorf("%s has no %s %d: %s", sub, noun, number, advice)
+}
+
 func (a *app) showGridEvent(sub subscribed, part, sequence string) error {
 	number, err := sequenceNumber(sequence)
 	if err != nil {
 		return err
 	}
-	page, err := get[wire.GridEvents](a, sub.route()+part, params("from", number, "limit", 1))
+	e, found, err := a.gridEvent(sub, part, number)
 	if err != nil {
 		return err
-	} else if len(page.Events) == 0 || page.Events[0].SequenceNumber != number {
-		noun := map[string]string{undeliveredPart: "undelivered event", gridDeadPart: "dead letter"}[part]
-		return fmt.Errorf("%s has no %s %d: list them to see what there is", sub, noun, number)
+	} else if !found {
+		return a.noGridEvent(sub, part, number)
 	}
-	e := page.Events[0]
 	return a.show(e, func(s *sheet) {
 		s.field("sequence number", e.SequenceNumber)
 		s.field("id", e.ID)

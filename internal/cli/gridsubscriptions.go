@@ -15,7 +15,6 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/peeklock/peeklock/internal/manage"
 	"github.com/peeklock/peeklock/internal/wire"
 )
 
@@ -50,15 +49,31 @@ func subscriptionOf(t wire.GridTopic, name string) (subscribed, bool) {
 	return subscribed{}, false
 }
 
-// onGridSubscription makes a command whose first arguments are a topic and its subscription.
+// onGridSubscription makes a command whose first arguments are a topic and its
+// subscription. They may also be one argument, as messages print them: orders/billing.
 func (a *app) onGridSubscription(use, short, example string, run func(s subscribed, rest []string) error) *cobra.Command {
-	return a.onGridTopic(use, short, example, func(t wire.GridTopic, rest []string) error {
+	cmd := a.onGridTopic(use, short, example, func(t wire.GridTopic, rest []string) error {
 		s, ok := subscriptionOf(t, rest[0])
 		if !ok {
 			return a.missing("event subscription", rest[0], namesOf(t.Subscriptions, gridSubscriptionName), "grid subscription list "+t.Name)
 		}
 		return run(s, rest[1:])
 	})
+	return takingGridPath(cmd)
+}
+
+// takingGridPath splits a first argument at its slash, which no topic's name has.
+func takingGridPath(cmd *cobra.Command) *cobra.Command {
+	split := func(next func(*cobra.Command, []string) error) func(*cobra.Command, []string) error {
+		return func(cmd *cobra.Command, args []string) error {
+			if len(args) > 0 {
+				args = append(strings.SplitN(args[0], "/", 2), args[1:]...)
+			}
+			return next(cmd, args)
+		}
+	}
+	cmd.Args, cmd.RunE = split(cmd.Args), split(cmd.RunE)
+	return cmd
 }
 
 func errTaken(noun, name, advice string) error {
@@ -85,7 +100,7 @@ func (a *app) subscribe() *cobra.Command {
 	const example = `peeklock grid subscription create orders billing --webhook http://localhost:8080/events --types Order.Placed
 peeklock grid subscription create orders archive --eventhub history
 peeklock grid subscription create orders audit --file properties.json`
-	cmd := a.onGridTopic("create GRIDTOPIC NAME", "Create a subscription; a webhook must answer the handshake", example, func(t wire.GridTopic, rest []string) error {
+	cmd := a.onGridTopic("create GRIDTOPIC NAME", "Create a subscription, or change one with --replace; a webhook must answer the handshake", example, func(t wire.GridTopic, rest []string) error {
 		old, exists := subscriptionOf(t, rest[0])
 		if exists && !replace {
 			return errTaken("subscription", old.String(), "add --replace to give it these properties, and keep its events")
@@ -107,7 +122,7 @@ peeklock grid subscription create orders audit --file properties.json`
 			return err
 		} else if s.Problem != "" {
 			a.remark("Warning: %s.", s.Problem)
-		} else if err := given.findDestination(a); err != nil {
+		} else if err := a.checkDestination(storedDestination(s)); err != nil {
 			a.remark("Warning: deliveries will fail, since %v", err)
 		}
 		return a.say(s, "%s the subscription %s of %s.", map[bool]string{false: "Created", true: "Replaced"}[exists], s.Name, t.Name)
@@ -125,21 +140,7 @@ peeklock grid subscription create orders audit --file properties.json`
 	flags.StringVar(&given.life, "ttl", "", "or after this `DURATION`, in whole minutes (default 1d, or 7d of a namespace topic)")
 	flags.StringVar(&file, "file", "", "take Azure's subscription properties from a JSON `FILE`, in place of the other flags; - is standard input")
 	flags.BoolVar(&replace, "replace", false, "if it exists, replace all its properties, and keep its events")
-	return cmd
-}
-
-// findDestination looks for the entity that the flags name. The server takes one that is yet to be created.
-func (s subscribing) findDestination(a *app) (err error) {
-	switch {
-	case strings.HasPrefix(s.queue+s.topic+s.hub, "/"): // Azure's id, which the server resolves
-	case s.queue != "":
-		_, err = a.find(s.queue, manage.Queue)
-	case s.topic != "":
-		_, err = a.find(s.topic, manage.Topic)
-	case s.hub != "":
-		_, err = a.findEventHub(s.hub)
-	}
-	return err
+	return takingGridPath(cmd)
 }
 
 // propertiesIn takes a file of properties, or of a whole resource that has them.
@@ -218,20 +219,6 @@ func (s subscribing) pulled(minutes int) fields {
 		"eventDeliverySchema": s.schema, "deliveryConfiguration": fields{"deliveryMode": "Queue", "queue": queue},
 		"filtersConfiguration": fields{"includedEventTypes": s.types, "filters": filters},
 	}
-}
-
-func destinationOf(s wire.GridSubscription) string {
-	var p struct {
-		Destination struct {
-			EndpointType string
-			Properties   struct{ EndpointBaseURL, ResourceID string }
-		}
-	}
-	_ = json.Unmarshal(s.Properties, &p) // the server has checked it
-	if d := p.Destination; d.EndpointType != "" {
-		return d.EndpointType + " " + d.Properties.EndpointBaseURL + d.Properties.ResourceID
-	}
-	return "pull"
 }
 
 func (a *app) listGridSubscriptions(t wire.GridTopic, _ []string) error {

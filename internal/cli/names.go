@@ -75,10 +75,14 @@ func (a *app) findMessages(name string) (e wire.Entity, path string, err error) 
 }
 
 func (a *app) notFound(name string, kind manage.Kind) error {
-	const compared = 10_000
 	if err := a.inOtherService(name); err != nil {
 		return err
 	}
+	return a.notInServiceBus(name, kind)
+}
+
+func (a *app) notInServiceBus(name string, kind manage.Kind) error {
+	const compared = 10_000
 	list, err := a.list(params("kind", kind), compared)
 	if err != nil {
 		return err

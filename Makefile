@@ -6,7 +6,7 @@ LINT         := $(CURDIR)/.tools/golangci-lint-$(LINT_VERSION)
 MODULES      := . interop/go interop/sql bench
 SUITES       := interop-python interop-java interop-javascript interop-console
 
-.PHONY: $(SUITES) test build dist lint unit alerts mutants interop install-check conformance stress crash fuzz bench soak bench-sessions bench-backlog
+.PHONY: $(SUITES) etcd cluster-test postgres-test test build dist lint unit alerts mutants interop install-check conformance stress crash fuzz bench soak bench-sessions bench-backlog
 
 test: lint unit alerts mutants interop install-check
 
@@ -26,7 +26,10 @@ lint: $(LINT)
 		(cd $$module && go mod tidy -diff && go vet -tags matrix,mutants ./... && $(LINT) run --build-tags matrix,mutants) || exit 1; \
 	done
 
-unit:
+etcd:
+	scripts/suite.sh scripts/etcd.sh
+
+unit: etcd
 	go test -race ./...
 	cd bench && go test -race
 
@@ -37,7 +40,7 @@ mutants:
 	go test -tags mutants -count=1 ./stress/mutants
 
 # With no package named, go test prints what a suite has to say about a skip.
-interop:
+interop: etcd
 	cd interop/go && go test -race -count=1
 	cd interop/sql && go test -race -count=1
 	cd interop/go && go test -count=1 -run Thousand
@@ -54,6 +57,12 @@ install-check:
 
 conformance:
 	scripts/conformance.sh
+
+postgres-test:
+	scripts/postgres-test.sh
+
+cluster-test:
+	scripts/cluster-test.sh
 
 stress:
 	go test -race -count=1 -timeout 0 ./stress -stress.seed=0 -stress.scale=20

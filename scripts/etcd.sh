@@ -11,7 +11,7 @@ if [ ! -x "$prefix/bin/etcd" ]; then
 		echo "etcd is installed from conda-forge with micromamba, which is not on the PATH." >&2
 		command -v etcd && exit
 		echo "Install micromamba (https://mamba.readthedocs.io), or put etcd 3.4 or later on the PATH." >&2
-		exit 1
+		exit 77
 	fi
 	micromamba create --yes --quiet --prefix "$prefix" --override-channels --channel conda-forge "etcd=$version" >&2
 fi

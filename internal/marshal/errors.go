@@ -47,6 +47,7 @@ var sentinels = []struct {
 	{"storage.ErrRevoked", storage.ErrRevoked},
 	{"storage.ErrHeld", storage.ErrHeld},
 	{"storage.ErrFenced", storage.ErrFenced},
+	{"storage.ErrAway", storage.ErrAway},
 	{"storage.ErrClosed", storage.ErrClosed},
 	{"storage.ErrFailed", storage.ErrFailed},
 	{"storage.ErrCorrupt", storage.ErrCorrupt},

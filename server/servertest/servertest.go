@@ -14,6 +14,7 @@ import (
 	"github.com/peeklock/peeklock/broker"
 	"github.com/peeklock/peeklock/clockx"
 	"github.com/peeklock/peeklock/internal/controls"
+	"github.com/peeklock/peeklock/internal/storage/teststore"
 	"github.com/peeklock/peeklock/server"
 )
 
@@ -47,12 +48,16 @@ func Start(t testing.TB, queues ...string) *Server {
 	t.Helper()
 	clock := clockx.NewShiftable(clockx.Real())
 	var order controls.Order
-	srv, err := server.Start(controls.WithOrder(t.Context(), &order), server.Config{
+	config := server.Config{
 		Listen: []string{"127.0.0.1:0"},
 		Memory: true,
 		Clock:  clock,
 		Logger: slog.New(slog.NewTextHandler(t.Output(), nil)),
-	})
+	}
+	if teststore.URL != nil {
+		config.Memory, config.Store = false, teststore.URL(t)
+	}
+	srv, err := server.Start(controls.WithOrder(t.Context(), &order), config)
 	if err != nil {
 		t.Fatalf("servertest: %v", err)
 	}

@@ -49,20 +49,20 @@ func (p Plumbing) DeleteDepot(ctx context.Context, name string) error {
 // is read only once an edit from that revision has been accepted.
 func (p Plumbing) Records(depot *Topic) (journal.Keyed, journal.Revision) {
 	e := depot.port.entity
-	return journal.Keyed{From: p.Namespace.store, Entity: e.id}, *e.shelf.stored.Load()
+	return journal.Keyed{From: outsideReader{p.Namespace.store}, Entity: e.id}, *e.shelf.stored.Load()
 }
 
 // ViewRecords calls view with a depot's records as they are stored at one moment.
 func (p Plumbing) ViewRecords(depot *Topic, view func(journal.Keyed) error) error {
 	snapshot, err := p.Namespace.store.Snapshot()
 	if err != nil {
-		return err
+		return unavailableIfAway(err)
 	}
 	defer snapshot.Close()
 	if err := depot.port.whyClosed(); err != nil {
 		return err
 	}
-	return view(journal.Keyed{From: snapshot, Entity: depot.port.id})
+	return view(journal.Keyed{From: outsideReader{snapshot}, Entity: depot.port.id})
 }
 
 // CommitOn is [Transaction.Commit] on a depot, with the parts that only a depot has.

@@ -27,7 +27,7 @@ func (p Plumbing) DeleteHub(ctx context.Context, name string) error {
 
 // Batches returns the way to a partition's events. Read no further than an extent that the hub has given.
 func (p Plumbing) Batches(hub *Queue, partition int) journal.Batches {
-	return journal.Batches{From: p.Namespace.store, Entity: hub.port.id, Partition: journal.Sub(partition)}
+	return journal.Batches{From: outsideReader{p.Namespace.store}, Entity: hub.port.id, Partition: journal.Sub(partition)}
 }
 
 // hub is the machine of an event hub. A reader costs it one small reply for each

@@ -24,7 +24,7 @@ const (
 )
 
 // label is a reason as it is grouped, filtered and noted. A receiver may give a whole stack trace.
-func label(reason string) string { return cut(reason, maxLabel) }
+func label(reason string) string { return wire.Cut(reason, maxLabel) }
 
 // Reasons groups a part of a dead-letter queue, the largest group first.
 func (q Queue) Reasons(ctx context.Context, from int64) (wire.Reasons, error) {

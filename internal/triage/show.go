@@ -9,11 +9,9 @@ import (
 	"slices"
 	"strings"
 	"time"
-	"unicode/utf8"
 
 	"github.com/peeklock/peeklock/actors"
 	"github.com/peeklock/peeklock/broker"
-	"github.com/peeklock/peeklock/internal/amqp/codec"
 	"github.com/peeklock/peeklock/internal/insight"
 	"github.com/peeklock/peeklock/internal/manage"
 	"github.com/peeklock/peeklock/internal/payload"
@@ -100,7 +98,7 @@ func (q Queue) show(m item, bodyLimit int) wire.Stored {
 	f, err := content.Decode()
 	if err != nil {
 		s.Undecodable = err.Error()
-		showBytes(&s, content.Data, bodyLimit)
+		s.Truncated = s.ShowBytes(content.Data, bodyLimit)
 		return s
 	}
 	sections, _ := content.Sections() // Decode has split them
@@ -114,9 +112,9 @@ func (q Queue) show(m item, bodyLimit int) wire.Stored {
 		s.TimeToLive = m.ExpiresAt.Sub(m.EnqueuedTime).String()
 	}
 	if f.Value == nil {
-		showBytes(&s, f.Body, bodyLimit)
+		s.Truncated = s.ShowBytes(f.Body, bodyLimit)
 	} else {
-		showValue(&s, sections, bodyLimit)
+		s.Truncated = s.ShowValue(sections, bodyLimit)
 	}
 	return s
 }
@@ -140,45 +138,6 @@ func shown(t time.Time) time.Time {
 		return time.Time{}
 	}
 	return t
-}
-
-func showBytes(s *wire.Stored, body []byte, limit int) {
-	s.Truncated = len(body) > limit
-	if utf8.Valid(body) {
-		s.Body = new(cut(string(body[:min(len(body), limit)]), limit))
-	} else {
-		s.BodyBase64 = body[:min(len(body), limit)]
-	}
-}
-
-// cut shortens text to whole characters within limit bytes.
-func cut(text string, limit int) string { return strings.ToValidUTF8(text[:min(len(text), limit)], "") }
-
-// showValue cuts text and binary short, and leaves out any other value that is too long.
-func showValue(s *wire.Stored, sections codec.Sections, limit int) {
-	var value any
-	var sequence codec.List
-	for kind, content := range sections.BodySections() {
-		r := codec.NewReader(content)
-		if value = r.Value(); kind == codec.SectionSequence {
-			items, _ := value.(codec.List)
-			sequence = append(sequence, items...)
-			value = sequence
-		}
-	}
-	switch v := value.(type) {
-	case string:
-		if s.Truncated = len(v) > limit; s.Truncated {
-			value = cut(v, limit)
-		}
-	case []byte:
-		value, s.Truncated = v[:min(len(v), limit)], len(v) > limit
-	default:
-		if s.Truncated = len(sections.Body) > limit; s.Truncated {
-			return
-		}
-	}
-	s.Value = wire.ValueOf(value)
 }
 
 // versionNames are the properties that may hold a contract's version, the likeliest first.

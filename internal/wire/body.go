@@ -7,10 +7,13 @@ import (
 	"github.com/peeklock/peeklock/internal/amqp/codec"
 )
 
+// Cut shortens text to whole characters within limit bytes.
+func Cut(text string, limit int) string { return strings.ToValidUTF8(text[:min(len(text), limit)], "") }
+
 // ShowBytes sets the body to at most limit bytes, and reports whether it was longer.
 func (m *Message) ShowBytes(body []byte, limit int) (truncated bool) {
 	if shown := body[:min(len(body), limit)]; utf8.Valid(body) {
-		m.Body = new(strings.ToValidUTF8(string(shown), ""))
+		m.Body = new(Cut(string(shown), limit))
 	} else {
 		m.BodyBase64 = shown
 	}
@@ -33,7 +36,7 @@ func (m *Message) ShowValue(sections codec.Sections, limit int) (truncated bool)
 	switch v := value.(type) {
 	case string:
 		if truncated = len(v) > limit; truncated {
-			value = strings.ToValidUTF8(v[:limit], "")
+			value = Cut(v, limit)
 		}
 	case []byte:
 		value, truncated = v[:min(len(v), limit)], len(v) > limit

@@ -11,7 +11,7 @@ import (
 )
 
 const (
-	// MaxBatchSize bounds the events of one send, and so one event too.
+	// MaxBatchSize bounds the events of one send, without their framing, and so one event too.
 	MaxBatchSize = 1 << 20
 
 	// AnyPartition leaves the choice to the key or, without one, to the hub.
@@ -80,6 +80,7 @@ func RestoreBatch(key string, record []byte) (Batch, error) {
 // measure checks a body, and returns its batch without the record.
 func measure(key string, body []byte) (Batch, error) {
 	b := Batch{Partition: AnyPartition, key: key, size: len(body)}
+	size := 0
 	for rest := body; len(rest) > 0; b.count++ {
 		b.lastAt = len(body) - len(rest)
 		event, after, err := cutEvent(rest)
@@ -89,9 +90,9 @@ func measure(key string, body []byte) (Batch, error) {
 		if err := checkEvent(b.count, event); err != nil {
 			return Batch{}, err
 		}
-		rest = after
+		rest, size = after, size+len(event)
 	}
-	if err := checkBatch(key, b.count, b.size); err != nil {
+	if err := checkBatch(key, b.count, size); err != nil {
 		return Batch{}, err
 	}
 	return b, nil

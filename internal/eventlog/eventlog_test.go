@@ -3,6 +3,7 @@ package eventlog
 import (
 	"errors"
 	"fmt"
+	"reflect"
 	"slices"
 	"testing"
 
@@ -53,6 +54,21 @@ func TestOneBadEventRefusesItsBatch(t *testing.T) {
 	}
 	if _, err := ParseBatch("", nil); !errors.Is(err, broker.ErrInvalidArgument) {
 		t.Errorf("no events: got %v", err)
+	}
+}
+
+func TestTheLargestBatchCanCrossToAnotherNode(t *testing.T) {
+	half := section(codec.SectionData, make([]byte, MaxBatchSize/2-8))
+	b, err := NewBatch("key", half, half)
+	if err != nil || len(half) != MaxBatchSize/2 {
+		t.Fatal(len(half), err)
+	}
+	if restored, err := RestoreBatch(b.Record()); err != nil || !reflect.DeepEqual(restored, b) {
+		t.Errorf("it came back changed, or not at all: %v", err)
+	}
+	over := slices.Concat(section(codec.SectionData, half), section(codec.SectionData, half), section(codec.SectionData, section(codec.SectionData, nil)))
+	if _, err := ParseBatch("", over); !errors.Is(err, broker.ErrMessageSizeExceeded) {
+		t.Errorf("a larger one: got %v", err)
 	}
 }
 

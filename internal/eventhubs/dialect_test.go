@@ -5,12 +5,17 @@ import (
 	"fmt"
 	"math/rand/v2"
 	"slices"
+	"strings"
 	"testing"
 	"testing/synctest"
 	"time"
 
 	goamqp "github.com/Azure/go-amqp"
 
+	"github.com/peeklock/peeklock/broker"
+	"github.com/peeklock/peeklock/internal/amqp"
+	"github.com/peeklock/peeklock/internal/amqp/amqptest"
+	"github.com/peeklock/peeklock/internal/amqp/codec"
 	"github.com/peeklock/peeklock/internal/storage"
 	"github.com/peeklock/peeklock/internal/storage/storagetest"
 )
@@ -61,6 +66,69 @@ func TestWhatAHubCannotDoIsRefusedByName(t *testing.T) {
 		w.wantError(send(&goamqp.Message{Format: 1, Value: "x"}), goamqp.ErrCondNotImplemented, "format")
 		w.wantError(send(&goamqp.Message{Annotations: goamqp.Annotations{"x-opt-partition-key": 1}, Value: "x"}), goamqp.ErrCondNotAllowed, "must be a string")
 		w.equal([]any{w.partition().Next, len(w.partition().Readers)}, []any{int64(0), 0})
+	})
+}
+
+func TestASendInATransactionIsRefusedAndDoomsIt(t *testing.T) {
+	const declare, discharge uint64 = 0x31, 0x32
+	inWorld(t, inMemory, func(w *world) {
+		queue := must(w.manager.Namespace().CreateQueue(w.ctx, "q", broker.QueueConfig{}))
+		c := amqptest.New(w, w.dial())
+		c.SASL("PLAIN", []byte("\x00"+rootKey.Name+"\x00"+rootKey.Secret))
+		c.Open(amqp.Open{})
+		link := func(channel uint16, address string) func(txnID, message []byte) amqp.State {
+			s, attach := c.Begin(channel, 1000), amqptest.Sender(0, address)
+			attach.Target.Coordinator = address == ""
+			s.Attach(attach)
+			amqptest.Expect[*amqp.Flow](c)
+			return func(txnID, message []byte) amqp.State {
+				s.DeliverAs(amqp.Transfer{State: amqp.State{TxnID: txnID}}, message)
+				return amqptest.Expect[*amqp.Disposition](c).State
+			}
+		}
+		order := func(code uint64, fields ...any) []byte {
+			return must(codec.Append(codec.AppendDescriptor(nil, codec.SectionValue), codec.Described{Descriptor: code, Value: codec.List(fields)}))
+		}
+		coordinator, toQueue, toHub := link(0, ""), link(1, "q"), link(2, "hub/Partitions/0")
+		id := coordinator(nil, order(declare)).TxnID
+		w.equal(toQueue(id, encoded(nil)).Kind, amqp.Accepted)
+		refusal := toHub(id, encoded(nil)).Error
+		w.equal([]any{refusal.Condition, strings.Contains(refusal.Description, "event hub within a transaction")}, []any{amqp.NotImplemented, true})
+		w.equal(coordinator(nil, order(discharge, id, false)).Error.Condition, amqp.TransactionRollback)
+		w.equal([]any{must(queue.Stats(w.ctx)).Active, w.partition().Next}, []any{0, int64(0)})
+
+		w.equal(toHub(nil, encoded(nil)).Kind, amqp.Accepted)
+		w.equal(w.partition().Next, int64(1))
+	})
+}
+
+// A reader must never take a store that it cannot read for a partition that has expired.
+func TestAReaderSkipsNothingWhileTheStoreIsAway(t *testing.T) {
+	var store *storagetest.Faulty
+	inWorld(t, func() (storage.Store, error) {
+		store = storagetest.NewFaulty(storage.NewMemory())
+		return store, nil
+	}, func(w *world) {
+		s, r := must(w.NewSender(w.ctx, "hub/Partitions/0", nil)), must(w.NewReceiver(w.ctx, partition0, nil))
+		store.FailReads(errors.New("away"))
+		w.fill([]byte("first"))
+		_, err := r.Receive(w.ctx, nil)
+		w.wantError(err, goamqp.ErrCondDetachForced, "Retry")
+
+		store.FailAfterCommit(errors.New("away"))
+		w.equal(s.Send(w.ctx, goamqp.NewMessage([]byte("in doubt")), nil) != nil, true)
+		pass(5 * time.Second)
+		_, err = w.NewReceiver(w.ctx, partition0, nil)
+		w.wantError(err, "com.microsoft:server-busy", "Retry")
+
+		store.FailReads(nil)
+		pass(time.Second)
+		w.check(s.Send(w.ctx, goamqp.NewMessage([]byte("last")), nil))
+		r = must(w.NewReceiver(w.ctx, partition0, nil))
+		for i, want := range []string{"first", "in doubt", "last"} {
+			m := must(r.Receive(w.ctx, nil))
+			w.equal([]any{string(m.GetData()), m.Annotations["x-opt-sequence-number"]}, []any{want, int64(i)})
+		}
 	})
 }
 

@@ -39,7 +39,10 @@ type world struct {
 	ctx     context.Context
 	manager *manage.Manager
 	hub     manage.Hub
+	dial    func() net.Conn // another connection
 }
+
+var rootKey = auth.Key{Name: "root", Secret: "secret", Rights: auth.Manage}
 
 func inWorld(t *testing.T, open func() (storage.Store, error), test func(w *world)) {
 	synctest.Test(t, func(t *testing.T) {
@@ -50,12 +53,14 @@ func inWorld(t *testing.T, open func() (storage.Store, error), test func(w *worl
 		w.manager = manage.New(ns)
 		w.hub = must(w.manager.CreateHub(ctx, "hub", manage.HubSpec{PartitionCount: 2, Retention: time.Hour}))
 
-		key := auth.Key{Name: "root", Secret: "secret", Rights: auth.Manage}
-		front := servicebus.New(servicebus.Options{Namespace: ns, Keys: auth.NewKeyring(key), Logger: log, Guest: New(w.manager, log)})
-		near, far := net.Pipe()
+		front := servicebus.New(servicebus.Options{Namespace: ns, Keys: auth.NewKeyring(rootKey), Logger: log, Guest: New(w.manager, log)})
 		var served sync.WaitGroup
-		served.Go(func() { front.ServeConn(ctx, far) })
-		conn := must(goamqp.NewConn(ctx, near, &goamqp.ConnOptions{SASLType: goamqp.SASLTypePlain(key.Name, key.Secret)}))
+		w.dial = func() net.Conn {
+			near, far := net.Pipe()
+			served.Go(func() { front.ServeConn(ctx, far) })
+			return near
+		}
+		conn := must(goamqp.NewConn(ctx, w.dial(), &goamqp.ConnOptions{SASLType: goamqp.SASLTypePlain(rootKey.Name, rootKey.Secret)}))
 		t.Cleanup(func() {
 			conn.Close()
 			shutDown()

@@ -369,6 +369,17 @@ func TestFaultsStrikeHubSends(t *testing.T) {
 	equal(t, "strikes", struck(), 1)
 }
 
+func TestAFaultOnAHubStrikesItsPartitionsAndNoOtherHub(t *testing.T) {
+	f := setUpHub(t)
+	_, err := f.manager.CreateHub(f.ctx, "other", manage.HubSpec{})
+	check(t, err)
+	spared := f.server.AddFault(servertest.Fault{Kind: "server-busy", Entity: "other"})
+	struck := f.server.AddFault(servertest.Fault{Kind: "unconfirmed-send", Entity: telemetry})
+	equal(t, "the send failed", f.trySend(toPartition("0"), &eh.EventData{Body: []byte("stored")}) != nil, true)
+	f.read(f.reader("0", fromEarliest), "stored")
+	equal(t, "strikes", [2]int{struck(), spared()}, [2]int{1, 0})
+}
+
 func TestServiceBusSendsToAHubAndForwardsToNone(t *testing.T) {
 	f := setUpHub(t)
 	m := message("m")

@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/peeklock/peeklock/internal/eventgrid/event"
+	"github.com/peeklock/peeklock/internal/jsonfile"
 )
 
 // properties is a subscription in Azure's JSON, which is also how it is stored.
@@ -164,12 +165,38 @@ func misread(err error) error {
 		return invalid(field, "it cannot be this %.40s: give %s", wrong.Value, wanted[wrong.Type.Kind()])
 	}
 	if name, ok := strings.CutPrefix(err.Error(), "json: unknown field "); ok {
-		return invalid("properties", "%.100s is unknown in its place, or not supported: check its spelling and what it is inside, or remove it", name)
+		return invalid("properties", "%.100s is unknown in its place, or not supported: %s", name, suggest(strings.Trim(name, `"`)))
 	}
 	if _, ok := errors.AsType[*time.ParseError](err); ok || strings.HasPrefix(err.Error(), "Time.") {
 		return invalid("expirationTimeUtc", "it is no time: write it as 2030-01-02T15:04:05Z")
 	}
 	return invalid("properties", "they are no JSON object: %v", err)
+}
+
+// suggest says where a key, or the one that was probably meant, belongs.
+func suggest(unknown string) string {
+	var keys []string
+	places := map[string][]string{}
+	var walk func(t reflect.Type, at string)
+	walk = func(t reflect.Type, at string) {
+		switch t.Kind() {
+		case reflect.Pointer, reflect.Slice:
+			walk(t.Elem(), at)
+		case reflect.Struct:
+			for field := range t.Fields() {
+				// The last two would name a place that is no user's, and each destination twice.
+				if key, _, _ := strings.Cut(field.Tag.Get("json"), ","); key != "" && key != "lane" && field.Type != reflect.TypeFor[*withIdentity]() {
+					keys, places[key] = append(keys, key), append(places[key], at+key)
+					walk(field.Type, at+key+".")
+				}
+			}
+		}
+	}
+	walk(reflect.TypeFor[properties](), "")
+	if meant := jsonfile.Nearest(unknown, keys); meant != "" {
+		return "did you mean " + strings.Join(places[meant], " or ") + "?"
+	}
+	return "check its spelling and what it is inside, or remove it"
 }
 
 func (p properties) json() json.RawMessage {

@@ -28,7 +28,7 @@ func checkURL(u *url.URL, dev bool) error {
 	case size > MaxURLBytes:
 		return refused("the URL is %d bytes, over the limit of %d: shorten it", size, MaxURLBytes)
 	case u.Scheme != "https" && u.Scheme != "http":
-		return refused("the URL is not a web address: start it with https://")
+		return refused("the URL is not a web address: start it with https://, or with http:// on loopback")
 	case host == "":
 		return refused("the URL has no host: write it as https://host/path")
 	}

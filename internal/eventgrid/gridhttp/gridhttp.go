@@ -51,7 +51,7 @@ func Matches(r *http.Request) bool {
 		return true
 	}
 	_, ok := routeOf(r)
-	return ok
+	return ok || hasStrayed(r)
 }
 
 // call is one request whose caller has the right to make it.
@@ -75,8 +75,10 @@ func (f *front) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 
 // serve checks in Azure's order: version, credential, size, body.
 func (f *front) serve(w http.ResponseWriter, r *http.Request) error {
-	route, _ := routeOf(r)
-	if route.topic == "" {
+	route, ok := routeOf(r)
+	if !ok {
+		return notFound.saying("Event Grid has no such route: POST to /TOPIC/api/events, which is also the endpoint to give an SDK")
+	} else if route.topic == "" {
 		return notFound.saying("the URL names no topic: publish to /TOPIC/api/events, with a client that keeps the endpoint's path")
 	}
 	if err := route.checkVersion(r.URL.Query().Get("api-version")); err != nil {

@@ -172,6 +172,26 @@ func TestMatchesLeavesServiceBusItsRoutes(t *testing.T) {
 	}
 }
 
+func TestAPublisherWithTheWrongURLIsToldTheRightOne(t *testing.T) {
+	for line, want := range map[string]bool{
+		"POST /": true, "POST /grid": true, "GET /grid/api/events": true,
+		"GET /health": false, "POST /-/api/reset": false, "POST /api/flow/triggers/manual/invoke": false,
+	} {
+		r := request(line, "")
+		r.Header.Set("aeg-sas-key", key)
+		if Matches(r) != want {
+			t.Errorf("%s: want %v", line, want)
+		} else if answer := httptest.NewRecorder(); want {
+			if New(Options{}).ServeHTTP(answer, r); answer.Code != http.StatusNotFound || !strings.Contains(answer.Body.String(), "POST to /TOPIC/api/events") {
+				t.Errorf("%s: got %d %s", line, answer.Code, answer.Body)
+			}
+		}
+		if r.Header.Set("Authorization", "Bearer any"); Matches(r) {
+			t.Errorf("%s: with a credential of Service Bus, it is not ours", line)
+		}
+	}
+}
+
 func TestEachKindOfCredential(t *testing.T) {
 	inWorld(t, func(w *world) {
 		signature := sign("https://host/grid/api/events?apiVersion=2018-01-01", time.Hour)

@@ -40,6 +40,15 @@ func routeOf(r *http.Request) (route, bool) {
 	return route{}, false
 }
 
+// hasStrayed reports whether a request without a route is a publisher's all the same.
+// Service Bus would only ask it for another credential. The paths left out are the
+// server's own, and those of workflows' triggers, which take any header.
+func hasStrayed(r *http.Request) bool {
+	path := r.URL.Path
+	return r.Header.Get("aeg-sas-key")+r.Header.Get("aeg-sas-token") != "" && r.Header.Get("Authorization") == "" &&
+		(customURL.MatchString(path) || r.Method == http.MethodPost && !strings.HasPrefix(path, "/-/") && !strings.HasPrefix(path, "/api/"))
+}
+
 // The newest comes first.
 var (
 	customVersions    = []string{"2018-01-01"}

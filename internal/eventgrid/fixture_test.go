@@ -82,8 +82,12 @@ func inWorld(t *testing.T, settings wire.GridTopicSettings, test func(*world)) {
 func withTopic(t *testing.T, test func(*world)) { inWorld(t, wire.GridTopicSettings{}, test) }
 
 func (w *world) open() {
+	w.ns = must(actors.Open(w.ctx, actors.Options{Store: storage.NewHandle(w.store), Logger: slog.New(slog.DiscardHandler)}))
+	w.openService()
+}
+
+func (w *world) openService() {
 	log := slog.New(slog.DiscardHandler)
-	w.ns = must(actors.Open(w.ctx, actors.Options{Store: storage.NewHandle(w.store), Logger: log}))
 	w.Service = must(eventgrid.Open(eventgrid.Options{
 		Namespace: w.ns, BaseURL: "http://localhost:5300", Logger: log, Outbound: outbound.Options{Dev: w.dev, Resolve: resolve, Dial: w.dial},
 	}))

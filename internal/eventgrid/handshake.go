@@ -94,14 +94,21 @@ func (s *Subscription) covers(t terms) bool {
 // subscribeWebhook leaves the code where [Service.Confirm] finds it, since a
 // webhook may visit its URL before it answers.
 func (t *Topic) subscribeWebhook(ctx context.Context, name string, terms terms) (*Subscription, error) {
-	s, wait := t.service, newAwaited()
-	s.admin.Lock()
+	s, w, wait := t.service, t.webhook(name, terms), newAwaited()
+	if _, err := w.token(); err != nil { // which is no fault of the webhook's
+		return nil, err
+	}
+	if err := s.lock(); err != nil {
+		return nil, err
+	}
 	s.shaking[wait.Code] = false
 	s.admin.Unlock()
 
-	given, err := t.webhook(name, terms).shakeHands(ctx, wait.Code)
+	given, err := w.shakeHands(ctx, wait.Code)
 
-	s.admin.Lock()
+	if err := s.lock(); err != nil {
+		return nil, err
+	}
 	defer s.admin.Unlock()
 	visited := s.shaking[wait.Code]
 	delete(s.shaking, wait.Code)
@@ -180,7 +187,9 @@ func (s *Subscription) consented(ctx context.Context) error {
 // Confirm takes a visit to [ValidationPath]. The code in it is the credential.
 func (s *Service) Confirm(ctx context.Context, query url.Values) error {
 	code := query.Get("code")
-	s.admin.Lock()
+	if err := s.lock(); err != nil {
+		return err
+	}
 	defer s.admin.Unlock()
 	if _, ok := s.shaking[code]; ok {
 		s.shaking[code] = true

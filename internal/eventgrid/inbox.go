@@ -25,7 +25,9 @@ type Inbox struct {
 // for each that cannot be had, as when its topic is missing, and nil for the others.
 // A topic that is created later has its inboxes from its first event on.
 func (s *Service) KeepInboxes(ctx context.Context, inboxes []Inbox) (errs []error, err error) {
-	s.admin.Lock()
+	if err := s.lock(); err != nil {
+		return slices.Repeat([]error{err}, len(inboxes)), err
+	}
 	defer s.admin.Unlock()
 	s.inboxes = slices.Clone(inboxes)
 	return s.keepInboxes(ctx)

@@ -83,6 +83,9 @@ func (s *Subscription) tryAll(ctx context.Context, messages []*broker.ReceivedMe
 // callInTurn settles each call before the next, which may thus come much later.
 func (s *Subscription) callInTurn(ctx context.Context, due []*parcel) error {
 	w := s.topic.webhook(s.Name(), s.terms)
+	if _, err := w.token(); err != nil { // our own trouble must not use up an event's attempts
+		return err
+	}
 	calls := w.pack(due)
 	for i, call := range calls {
 		now := s.topic.service.now()

@@ -12,6 +12,7 @@ import (
 	"slices"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/peeklock/peeklock/actors"
@@ -46,14 +47,15 @@ type Service struct {
 	signer  *signer.Signer
 	topics  sync.Map // lower-case name to *Topic
 	systems sync.Map // the system topics among them, as keys
+	closed  atomic.Bool
 
 	admin   sync.Mutex // one change to topics or subscriptions at a time; never held over a call to others
-	closed  bool
 	inboxes []Inbox
 	shaking map[string]bool // the codes of handshakes for what is not stored yet, and whether their URLs were visited
 }
 
-// Open takes up the topics that are stored. With none, it runs nothing.
+// Open takes up the topics that are stored. With none, it runs nothing. It may
+// follow the Close of another service on the same namespace.
 func Open(options Options) (*Service, error) {
 	options.NamespaceName = cmp.Or(options.NamespaceName, "peeklock")
 	s := &Service{
@@ -69,17 +71,27 @@ func Open(options Options) (*Service, error) {
 	return s, nil
 }
 
-// Close returns once no goroutine of the service is running.
+// Close returns once no goroutine of the service is running. Publishing and changes
+// then get [broker.ErrClosed], since a successor may have other subscriptions.
 func (s *Service) Close() {
 	s.admin.Lock()
 	defer s.admin.Unlock()
-	s.closed = true
+	s.closed.Store(true)
 	var stopping sync.WaitGroup
 	for _, t := range s.Topics() {
 		stopping.Go(t.stop)
 	}
 	stopping.Wait()
 	s.calls.Close()
+}
+
+// lock takes the admin lock, unless the service is closed.
+func (s *Service) lock() error {
+	if s.admin.Lock(); s.closed.Load() {
+		s.admin.Unlock()
+		return broker.ErrClosed
+	}
+	return nil
 }
 
 // Signer has the documents with which a webhook verifies deliveries.
@@ -105,13 +117,15 @@ func (s *Service) Topic(name string) (*Topic, error) {
 // PutTopic creates a topic, or changes its keys. It may be repeated.
 func (s *Service) PutTopic(ctx context.Context, name string, settings wire.GridTopicSettings) (*Topic, error) {
 	ctx = context.WithoutCancel(ctx) // what is stored must be taken up
-	s.admin.Lock()
-	defer s.admin.Unlock()
-	if s.closed {
-		return nil, broker.ErrClosed
+	if err := s.lock(); err != nil {
+		return nil, err
 	}
+	defer s.admin.Unlock()
 	if t, err := s.Topic(name); err == nil {
-		return t, t.change(ctx, settings)
+		if _, err := depot.Find(s.options.Namespace, t.depot.Name()); !errors.Is(err, broker.ErrEntityNotFound) {
+			return t, t.change(ctx, settings)
+		}
+		s.forget(t) // its deletion was in doubt
 	}
 	checked, err := CheckTopic(name, settings)
 	if err != nil {
@@ -139,7 +153,9 @@ func (s *Service) PutTopic(ctx context.Context, name string, settings wire.GridT
 
 // DeleteTopic removes a topic with its subscriptions and their events.
 func (s *Service) DeleteTopic(ctx context.Context, name string) error {
-	s.admin.Lock()
+	if err := s.lock(); err != nil {
+		return err
+	}
 	defer s.admin.Unlock()
 	t, err := s.Topic(name)
 	if err != nil {
@@ -149,10 +165,14 @@ func (s *Service) DeleteTopic(ctx context.Context, name string) error {
 	if err := t.depot.Delete(context.WithoutCancel(ctx)); err != nil && !errors.Is(err, broker.ErrEntityNotFound) {
 		return err
 	}
-	s.topics.Delete(strings.ToLower(name))
-	t.stop()
+	s.forget(t)
 	s.options.Logger.Info("an Event Grid topic was deleted", "topic", t.name)
 	return nil
+}
+
+func (s *Service) forget(t *Topic) {
+	s.topics.Delete(strings.ToLower(t.name))
+	t.stop()
 }
 
 func (s *Service) takeUp(d *depot.Depot) (*Topic, error) {

@@ -73,7 +73,9 @@ func (t *Topic) Subscribe(ctx context.Context, name string, text []byte) (*Subsc
 	if terms.needsConsent() {
 		return t.subscribeWebhook(ctx, name, terms)
 	}
-	t.service.admin.Lock()
+	if err := t.service.lock(); err != nil {
+		return nil, err
+	}
 	defer t.service.admin.Unlock()
 	return t.store(ctx, name, terms, nil)
 }
@@ -96,7 +98,9 @@ func (t *Topic) Declare(ctx context.Context, name string, text []byte) error {
 	if err != nil {
 		return err
 	}
-	t.service.admin.Lock()
+	if err := t.service.lock(); err != nil {
+		return err
+	}
 	defer t.service.admin.Unlock()
 	var wait *awaited
 	if old, err := t.Subscription(name); terms.needsConsent() && (err != nil || !old.covers(terms)) {
@@ -108,7 +112,9 @@ func (t *Topic) Declare(ctx context.Context, name string, text []byte) error {
 
 // Unsubscribe removes a subscription with its events and dead letters.
 func (t *Topic) Unsubscribe(ctx context.Context, name string) error {
-	t.service.admin.Lock()
+	if err := t.service.lock(); err != nil {
+		return err
+	}
 	defer t.service.admin.Unlock()
 	s, err := t.Subscription(name)
 	if err != nil {
@@ -131,9 +137,7 @@ func (t *Topic) remove(ctx context.Context, s *Subscription) error {
 }
 
 func (t *Topic) store(ctx context.Context, name string, terms terms, wait *awaited) (*Subscription, error) {
-	if t.service.closed {
-		return nil, broker.ErrClosed
-	} else if current, _ := t.service.Topic(t.name); current != t {
+	if current, _ := t.service.Topic(t.name); current != t {
 		return nil, fmt.Errorf("%w: the Event Grid topic %q was deleted meanwhile", broker.ErrEntityNotFound, t.name)
 	}
 	ctx = context.WithoutCancel(ctx) // what is stored must be taken up

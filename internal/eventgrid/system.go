@@ -78,18 +78,31 @@ func (t *Topic) startWatch() error {
 	t.crew.running.Go(func() {
 		t.crew.consume(timers.Queue, consumers.Config{}, func(ctx context.Context, m *broker.ReceivedMessage) error { return w.look(ctx, string(m.Body), m) })
 	})
-	t.crew.running.Go(func() {
-		reports, err := plumbing.Examine(ctx)
-		t.crew.report(err)
-		for _, r := range reports {
-			w.noticeBacklog(r)
-		}
-		w.heed(ctx)
-	})
+	t.crew.running.Go(func() { w.catchUp(ctx, plumbing) })
+	t.crew.running.Go(func() { w.heed(ctx) })
 	return nil
 }
 
-// noticeBacklog stands in for the notices that came before anyone watched.
+// catchUp stands in for the notices that came before anyone watched. It goes on
+// until every entity has answered.
+func (w *watch) catchUp(ctx context.Context, plumbing actors.Plumbing) {
+	for pause := time.Second; ; pause = min(2*pause, time.Minute) {
+		reports, err := plumbing.Examine(ctx)
+		for _, r := range reports {
+			w.noticeBacklog(r)
+		}
+		if w.crew.report(err); err == nil || !sleep(ctx, pause) {
+			return
+		}
+	}
+}
+
+// sleep waits in real time, and reports whether ctx outlasted that.
+func sleep(ctx context.Context, d time.Duration) bool {
+	system := clockx.Real()
+	return clockx.SleepUntil(ctx, system, system.Now().Add(d)) == nil
+}
+
 func (w *watch) noticeBacklog(r command.Report) {
 	path := r.Entity
 	if r.Subscription != "" {
@@ -133,8 +146,8 @@ func (w *watch) heed(ctx context.Context) {
 				troubled = true
 			}
 		}
-		if system := clockx.Real(); troubled {
-			_ = clockx.SleepUntil(ctx, system, system.Now().Add(time.Second)) // the loop heeds ctx
+		if troubled && !sleep(ctx, time.Second) {
+			return
 		}
 	}
 }

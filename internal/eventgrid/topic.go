@@ -211,7 +211,9 @@ func byName(s *Subscription, name string) int {
 // Publish gives each subscription the events that it wants, all or none, and
 // returns once they are stored. They come from [Topic.Input].
 func (t *Topic) Publish(ctx context.Context, events []event.Event) error {
-	if t.watch != nil {
+	if t.service.closed.Load() {
+		return broker.ErrClosed
+	} else if t.watch != nil {
 		return fmt.Errorf("%w: %q is a system topic, which has only the server's own events: publish to a custom topic", broker.ErrNotAllowed, t.name)
 	}
 	var count func()

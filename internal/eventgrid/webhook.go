@@ -31,22 +31,28 @@ func (w webhook) header(kind string, e event.Event, earlierAttempts int) http.He
 	return header
 }
 
+// token returns none unless the subscription asks for one. It fails only while
+// the store cannot give the key, and never after it has once succeeded.
+func (w webhook) token() (string, error) {
+	if d := w.Destination; d.Audience != "" {
+		return w.topic.service.signer.Token(d.Tenant, d.Audience)
+	}
+	return "", nil
+}
+
 // call returns a reply once the status has come, whatever became of the body.
 func (w webhook) call(ctx context.Context, method string, header http.Header, body []byte) (*outbound.Reply, error) {
-	d, service := w.Destination, w.topic.service
-	request, err := http.NewRequestWithContext(ctx, method, d.URL, bytes.NewReader(body))
+	request, err := http.NewRequestWithContext(ctx, method, w.Destination.URL, bytes.NewReader(body))
 	if err != nil {
 		return nil, outbound.ErrRefused // its own words would quote the URL
 	}
 	request.Header = header
-	if d.Audience != "" {
-		token, err := service.signer.Token(d.Tenant, d.Audience)
-		if err != nil {
-			return nil, err
-		}
+	if token, err := w.token(); err != nil {
+		return nil, err
+	} else if token != "" {
 		header.Set("Authorization", "Bearer "+token)
 	}
-	reply, err := service.calls.Do(request, webhookLimits)
+	reply, err := w.topic.service.calls.Do(request, webhookLimits)
 	if reply != nil {
 		err = nil
 	}

@@ -16,6 +16,7 @@ import (
 	"github.com/go-jose/go-jose/v4"
 	"github.com/go-jose/go-jose/v4/jwt"
 
+	"github.com/peeklock/peeklock/broker"
 	"github.com/peeklock/peeklock/clockx"
 )
 
@@ -50,6 +51,7 @@ type Signer struct {
 
 	mu     sync.Mutex
 	key    *jose.JSONWebKey
+	fresh  []byte // a key on offer, kept while the store fails because one is costly to make
 	tokens map[receiver]token
 }
 
@@ -129,13 +131,16 @@ func (s *Signer) loadKey() error {
 	if s.key != nil {
 		return nil
 	}
-	fresh, err := rsa.GenerateKey(rand.Reader, keyBits)
-	if err != nil {
-		return err
+	if s.fresh == nil {
+		fresh, err := rsa.GenerateKey(rand.Reader, keyBits)
+		if err != nil {
+			return err
+		}
+		s.fresh = x509.MarshalPKCS1PrivateKey(fresh)
 	}
-	kept, err := s.keep(secretName, x509.MarshalPKCS1PrivateKey(fresh))
+	kept, err := s.keep(secretName, s.fresh)
 	if err != nil {
-		return fmt.Errorf("keeping the signing key: %w", err)
+		return fmt.Errorf("%w: keeping the signing key: %w", broker.ErrUnavailable, err)
 	}
 	private, err := x509.ParsePKCS1PrivateKey(kept)
 	if err != nil {
@@ -147,6 +152,6 @@ func (s *Signer) loadKey() error {
 		return err
 	}
 	key.KeyID = base64.RawURLEncoding.EncodeToString(id)
-	s.key = key
+	s.key, s.fresh = key, nil
 	return nil
 }

@@ -226,6 +226,7 @@ func TestGzip(t *testing.T) {
 func TestRulesAndDocsNameTheRealMetrics(t *testing.T) {
 	f := setUp(t)
 	f.busy()
+	f.addServices()
 	text := f.scrape()
 	rules, err := os.ReadFile("../../deploy/alerts.yml")
 	f.check(err)
@@ -256,6 +257,7 @@ func TestPromtoolTakesAScrape(t *testing.T) {
 	}
 	f := setUp(t)
 	f.busy()
+	f.addServices()
 	f.deadLetter(f.queue("odd", 1), "\"\\\n<é>")
 	cmd := exec.CommandContext(t.Context(), *promtool, "check", "metrics")
 	cmd.Stdin = f.get("").Body

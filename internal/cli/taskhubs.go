@@ -20,6 +20,8 @@ func taskCounts(c wire.TaskCounts) []any {
 	return []any{c.Pending, c.Running, c.Waiting, c.Suspended, c.Completed, c.Failed, c.Terminated}
 }
 
+func unfinishedOf(c wire.TaskCounts) int { return c.Pending + c.Running + c.Waiting + c.Suspended }
+
 func taskSummary(c wire.TaskCounts) string {
 	return fmt.Sprintf("%d pending, %d running, %d waiting, %d suspended, %d completed, %d failed, %d terminated", taskCounts(c)...)
 }
@@ -89,9 +91,18 @@ func (a *app) showTaskHub(name string) error {
 		s.field("workers", h.Workers)
 		s.field("turns", fmt.Sprintf("%d queued, %d running", h.Turns.Queued, h.Turns.Running))
 		s.field("activities", fmt.Sprintf("%d queued, %d running", h.Activities.Queued, h.Activities.Running))
-		s.field("retention", h.Retention)
+		s.field("retention", inDays(h.Retention))
 		s.field("approval-events", strings.Join(h.ApprovalEvents, ","))
 	})
+}
+
+// inDays writes whole days as the flag takes them: 30d, and not 720h0m0s.
+func inDays(duration string) string {
+	const day = 24 * time.Hour
+	if d, err := wire.ParseDuration(duration); err == nil && d > 0 && d%day == 0 {
+		return fmt.Sprintf("%dd", d/day)
+	}
+	return duration
 }
 
 func (a *app) deleteTaskHub(name string) error {
@@ -100,7 +111,7 @@ func (a *app) deleteTaskHub(name string) error {
 		return err
 	}
 	c := h.Instances
-	unfinished := c.Pending + c.Running + c.Waiting + c.Suspended
+	unfinished := unfinishedOf(c)
 	if err := a.confirm("delete the task hub %s with %s, %d unfinished,", h.Name, Quantity(unfinished+c.Completed+c.Failed+c.Terminated, "instance"), unfinished); err != nil {
 		return err
 	}
@@ -189,6 +200,7 @@ func (a *app) putBinding(use, short, example string) *cobra.Command {
 		if b, err = call[wire.TaskBinding](a, http.MethodPut, "/taskhub/binding", params("taskhub", a.taskHub, "binding", args[0]), b.TaskBindingSettings); err != nil {
 			return err
 		}
+		a.remarkOnRivals(b)
 		return a.say(b, "%s the binding %s: each message of %s starts %s.", createdOrUpdated(creating), b.Name, b.Source, b.Orchestration)
 	})
 	flags := cmd.Flags()
@@ -201,9 +213,25 @@ func (a *app) putBinding(use, short, example string) *cobra.Command {
 	return cmd
 }
 
+// remarkOnRivals warns of the belief that two bindings of one source each get every message.
+func (a *app) remarkOnRivals(b wire.TaskBinding) {
+	list, _ := get[wire.TaskBindingList](a, "/taskhubs/bindings", nil) // the binding is stored, so this must not fail the command
+	for _, other := range list.Bindings {
+		if strings.EqualFold(other.Source, b.Source) && (other.Hub != b.Hub || other.Name != b.Name) {
+			a.remark("The binding %s of the task hub %s takes from %s too, and a message goes to only one. To start both, bind each to its own subscription of a topic.", other.Name, other.Hub, b.Source)
+		}
+	}
+}
+
 func (a *app) showBinding(name string) error {
 	b, err := a.findBinding(name)
 	if err != nil {
+		return err
+	}
+	source, err := get[wire.Entity](a, "/entity", params("path", b.Source))
+	if client.Status(err) == http.StatusNotFound { // a binding at its cap does not receive, and so has yet to notice
+		b.Problem = cmp.Or(b.Problem, fmt.Sprintf("the source %q does not exist: create it, or name another queue or subscription", b.Source))
+	} else if err != nil {
 		return err
 	}
 	return a.show(b, func(s *sheet) {
@@ -211,6 +239,10 @@ func (a *app) showBinding(name string) error {
 		s.field("task hub", b.Hub)
 		s.field("problem", b.Problem)
 		s.field("runs", taskSummary(b.Runs))
+		s.field("backlog", backlog(b, source))
+		if dead := source.Counts.Dead; dead > 0 {
+			s.field("dead letters", fmt.Sprintf("%d: see peeklock dlq list %s", dead, b.Source))
+		}
 		s.field("duplicates", b.Duplicates)
 		s.field("enqueue to finish", mean(b.Seconds, b.Finished))
 		s.row("")
@@ -221,6 +253,21 @@ func (a *app) showBinding(name string) error {
 		s.field("id-prefix", b.IDPrefix)
 		s.field("contract-versions", strings.Join(b.ContractVersions, ","))
 	})
+}
+
+// backlog describes the messages that have yet to start a run.
+func backlog(b wire.TaskBinding, source wire.Entity) string {
+	if source.Counts.Active == 0 {
+		return ""
+	}
+	text := Quantity(source.Counts.Active, "message")
+	if !source.Oldest.IsZero() {
+		text += ", the oldest for " + age(source.Now, source.Oldest)
+	}
+	if unfinishedOf(b.Runs) >= b.MaxRunning {
+		text += ", since max-running is reached"
+	}
+	return text
 }
 
 func mean(seconds float64, count int64) string {

@@ -48,6 +48,8 @@ func (a *app) startTask() *cobra.Command {
 			return err
 		} else if start.StartAt, err = a.parseTime("at", at, +1); err != nil {
 			return err
+		} else if err := a.confirmReuse(start.ID); err != nil {
+			return err
 		}
 		started, err := call[wire.TaskStarted](a, http.MethodPost, "/taskhub/instances", params("taskhub", a.taskHub), start)
 		if err != nil {
@@ -57,11 +59,26 @@ func (a *app) startTask() *cobra.Command {
 		return a.say(started, "%s", started.ID)
 	})
 	flags := cmd.Flags()
-	flags.StringVar(&start.ID, "id", "", "the instance's `ID` (default: a random one); a finished instance with it is replaced")
+	flags.StringVar(&start.ID, "id", "", "the instance's `ID` (default: a random one); a finished instance with it is replaced, once you confirm")
 	flags.StringVar(&start.Version, "version", "", "the orchestration's `VERSION`")
 	flags.StringArrayVar(&tags, "tag", nil, "a tag, as `NAME=TEXT`; repeatable")
 	flags.StringVar(&at, "at", "", "start at a `TIME` (RFC 3339), or a duration from now")
-	return addFile(cmd, &file)
+	return addFile(a.destructive(cmd), &file)
+}
+
+// confirmReuse asks before a start takes the id of a finished instance, whose history then goes.
+func (a *app) confirmReuse(id string) error {
+	if id == "" {
+		return nil
+	}
+	in, err := get[wire.TaskInstance](a, "/taskhub/instance", a.instance(id))
+	switch {
+	case client.Status(err) == http.StatusNotFound:
+		return nil
+	case err != nil || in.Finished.IsZero(): // the server refuses a live one
+		return err
+	}
+	return a.confirm("replace the %s instance %s and its history", in.Status, in.ID)
 }
 
 // remarkIfNoWorker gives the usual reason why an instance does not move, a misspelt hub included.
@@ -85,7 +102,7 @@ func (f *taskFilter) add(flags *pflag.FlagSet) {
 }
 
 func (f *taskFilter) query(a *app) (url.Values, error) {
-	query := params("taskhub", a.taskHub, "status", f.status, "orchestration", f.orchestration, "idPrefix", f.idPrefix, "binding", f.binding)
+	query := params("taskhub", a.taskHub, "status", strings.ToLower(f.status), "orchestration", f.orchestration, "idPrefix", f.idPrefix, "binding", f.binding)
 	return query, f.addTo(a, query)
 }
 
@@ -104,7 +121,7 @@ func (a *app) listTasks() *cobra.Command {
 			return err
 		}
 		return table(a, all, "No instances.", "INSTANCE,ORCHESTRATION,STATUS,STARTED,TOOK,FAILURE", func(in wire.TaskInstance) []any {
-			return []any{in.ID, cut(in.Name), in.Status, in.Created, took(in.Created, in.Finished), cut(failureText(in.Failure))}
+			return []any{in.ID, cut(in.Name), in.Status, in.Created, took(in.Created, in.Finished), cut(briefFailure(in.Failure))}
 		})
 	})
 	filter.add(cmd.Flags())
@@ -117,6 +134,14 @@ func failureText(f *wire.TaskFailure) string {
 		return ""
 	}
 	return f.Type + ": " + f.Message
+}
+
+// briefFailure leaves out the type's module, which would fill a table's cell.
+func briefFailure(f *wire.TaskFailure) string {
+	if f == nil {
+		return ""
+	}
+	return f.Type[strings.LastIndex(f.Type, ".")+1:] + ": " + f.Message
 }
 
 // taskReport is what task show --json prints.
@@ -145,16 +170,30 @@ func (a *app) showTask(id string) (err error) {
 	if in.Finished.IsZero() && !a.json {
 		defer a.remarkIfNoWorker()
 	}
-	return a.show(in, func(s *sheet) { s.task(in.TaskInstance); s.taskSteps(in.Steps); s.stackTrace(in.Failure) })
+	return a.show(in, func(s *sheet) {
+		s.task(in.TaskInstance)
+		s.taskSteps(in.Steps)
+		// The orchestration's own trace ends at the call, and so lacks the line that failed.
+		for _, step := range slices.Backward(in.Steps) {
+			if step.Failure != nil {
+				s.failure("The last step to fail, "+cut(step.Name), step.Failure)
+				break
+			}
+		}
+		if in.Failure != nil && in.Failure.StackTrace != "" {
+			s.failure("The orchestration", in.Failure)
+		}
+	})
 }
 
-func (s *sheet) stackTrace(f *wire.TaskFailure) {
+// failure prints an error with its stack trace.
+func (s *sheet) failure(of string, f *wire.TaskFailure) {
 	const most = 60
-	if f == nil || f.StackTrace == "" {
+	s.row("")
+	s.row(of + ": " + excerpt(failureText(f)))
+	if f.StackTrace == "" {
 		return
 	}
-	s.row("")
-	s.row("Stack trace:")
 	lines := strings.Split(strings.TrimRight(strings.ReplaceAll(f.StackTrace, "\r\n", "\n"), "\n"), "\n")
 	if len(lines) > most { // languages differ in which end matters
 		lines = slices.Concat(lines[:most/2], []string{"… (--json gives all)"}, lines[len(lines)-most/2:])
@@ -196,7 +235,7 @@ func (s *sheet) taskSteps(steps []wire.TaskStep) {
 	s.heading("STARTED,KIND,NAME,STATUS,TOOK,INPUT,RESULT")
 	for _, step := range steps {
 		for _, try := range append(step.Retries, step.TaskAttempt) {
-			result := cmp.Or(failureText(try.Failure), try.Output, try.Instance, moment(step.FireAt))
+			result := cmp.Or(briefFailure(try.Failure), try.Output, try.Instance, moment(step.FireAt))
 			s.row(try.Started, step.Kind, cut(step.Name), try.Status, took(try.Started, try.Ended), cut(step.Input), cut(result))
 		}
 	}

@@ -48,21 +48,82 @@ func (p printed) word() string { return strings.TrimSpace(p.text) }
 
 // takeTurn answers the next turn of the default task hub.
 func (s shell) takeTurn(actions ...*pb.Action) {
+	s.work("CompleteOrchestratorTask", func(item *pb.WorkItem) any {
+		if item.GetOrchestrator() == nil {
+			return nil
+		}
+		return &pb.OrchestratorResponse{CompletionToken: item.CompletionToken, Actions: actions}
+	})
+}
+
+// failActivity answers the next activity of the default task hub.
+func (s shell) failActivity(failure *pb.Failure) {
+	s.work("CompleteActivityTask", func(item *pb.WorkItem) any {
+		if item.GetActivity() == nil {
+			return nil
+		}
+		return &pb.ActivityResponse{CompletionToken: item.CompletionToken, Failure: failure}
+	})
+}
+
+// work is a worker until it has an answer to an item.
+func (s shell) work(method string, answerTo func(*pb.WorkItem) any) {
 	conn := must(grpc.NewClient(s.srv.Addrs()[0].String(), grpc.WithTransportCredentials(insecure.NewCredentials()), grpc.WithNoProxy()))
 	defer conn.Close()
 	items := must(conn.NewStream(s.ctx, &grpc.StreamDesc{ServerStreams: true}, "/TaskHubSidecarService/GetWorkItems"))
 	must(0, items.SendMsg(&pb.GetWorkItemsRequest{}))
-	var item pb.WorkItem
-	for item.GetOrchestrator() == nil {
+	var answer any
+	for answer == nil {
+		var item pb.WorkItem
 		must(0, items.RecvMsg(&item))
+		answer = answerTo(&item)
 	}
-	must(0, conn.Invoke(s.ctx, "/TaskHubSidecarService/CompleteOrchestratorTask", &pb.OrchestratorResponse{CompletionToken: item.CompletionToken, Actions: actions}, &pb.Empty{}))
+	must(0, conn.Invoke(s.ctx, "/TaskHubSidecarService/"+method, answer, &pb.Empty{}))
+}
+
+func TestAFailedInstanceShowsTheLineThatFailedAndIsNotReplacedUnasked(t *testing.T) {
+	sh := start(t, false)
+	sh.ok("task start sum --id a")
+	sh.fails("task start sum --id a --yes").has("exists already")
+	sh.takeTurn(&pb.Action{Kind: &pb.Action_ScheduleTask{ScheduleTask: &pb.ScheduleTask{Name: "price"}}})
+	sh.failActivity(&pb.Failure{ErrorType: "builtins.ValueError", ErrorMessage: "no price", StackTrace: wrapperspb.String("line 7, in price" + steering)})
+	sh.takeTurn(&pb.Action{Id: 1, Kind: &pb.Action_Complete{Complete: &pb.Complete{Status: pb.Status_FAILED,
+		Failure: &pb.Failure{ErrorType: "durabletask.task.TaskFailedError", ErrorMessage: "task 1 failed", StackTrace: wrapperspb.String("line 12, in sum")}}}})
+	sh.ok("task show a").harmless().has("The last step to fail, price: builtins.ValueError: no price", "line 7, in price", "line 12, in sum")
+	sh.ok("task list --status Failed").has("TaskFailedError: task 1 failed").lacks("durabletask")
+
+	sh.fails("task start sum --id a").has("replace the failed instance a", "--yes")
+	sh.ok("task show a").has("status: failed")
+	sh.ok("task start sum --id a --yes")
+	sh.ok("task show a").has("status: pending")
+}
+
+func TestABindingExplainsItsBacklogAndItsRivals(t *testing.T) {
+	sh := start(t, false, "docs")
+	if _, remarks, err := sh.run("taskhub binding create one --source docs --orchestration sum --max-running 1"); err != nil || remarks != "" {
+		t.Error(remarks, err)
+	}
+	sh.ok("taskhub binding show one").lacks("backlog")
+	sh.ok("taskhub binding show one").lacks("dead letters")
+	sh.ok("send docs { --content-type application/json")
+	sh.until("dead letters: 1", "taskhub binding show one")
+	for range 3 {
+		sh.ok("send docs {}")
+	}
+	sh.until("1 pending", "taskhub binding show one")
+	sh.until("backlog: 2 messages", "taskhub binding show one").has("the oldest for", "max-running is reached")
+	if _, remarks, err := sh.run("taskhub binding create one --taskhub ai --source DOCS --orchestration index"); err != nil || !strings.Contains(remarks, "one of the task hub default takes from docs too") {
+		t.Error(remarks, err)
+	}
+	sh.ok("queue delete docs --yes")
+	sh.ok("taskhub binding show one").has("problem:", "create it").lacks("backlog")
 }
 
 func TestTaskHubsAndBindings(t *testing.T) {
 	sh := start(t, false, "docs")
 	sh.ok("taskhub list").has("No task hubs")
 	sh.ok("taskhub create ai --retention 7d --approval-events pay,sign")
+	sh.ok("taskhub show ai").has("retention: 7d")
 	sh.fails("taskhub create AI").has("exists")
 	sh.ok("taskhub update ai --retention 1h")
 	sh.ok("taskhub show ai").has("retention: 1h", "approval-events: pay,sign")
@@ -180,8 +241,13 @@ func TestWorkflows(t *testing.T) {
 
 	first := sh.ok("workflow trigger orders", `{"note": "hi\u009b\u202e"}`).word()
 	sh.until("awaits a decision: Ask", "workflow show orders", first)
+	sh.fails("workflow approve orders --action Aks", first).has("awaits: --action Ask")
 	sh.ok("workflow approve orders", first, "--comment", "fine").has("has approved")
 	sh.until("status: Succeeded", "workflow show orders", first).harmless().has("approved by RootManageSharedAccessKey", "Echo Compose Succeeded", `"hi\u009b`)
+
+	sh.fails("workflow approve orders", first).has("is Succeeded, and awaits no decision")
+	sh.fails("workflow approve orders nope").has("no run")
+	sh.fails("workflow cancel orders", first).has("has ended as Succeeded").lacks("--yes")
 
 	second := sh.ok("workflow resubmit orders", first).word()
 	sh.until("awaits a decision", "workflow show orders", second).has("resubmits: " + first)
@@ -210,12 +276,29 @@ func TestOneActionOfARunInAnyRound(t *testing.T) {
 	sh.until("status: Waiting", "workflow show w", run, "Call").has("try 1:", "503", "due:", busy.URL)
 	sh.ok("workflow show w", run, "Each").has("3 rounds, 1 failed; round 1 below", "failed rounds: 1", "Share Compose Failed")
 	sh.ok("workflow show w", run, "Share", "--rounds", "2").has("rounds: 2", "outputs: 6")
+	sh.ok("workflow show w", run, "share").has("rounds: 1", "status: Failed")
+	sh.ok("workflow show w", run).has("failed action: Share --rounds 1: InvalidTemplate", "retried action: Call: ServiceUnavailable").lacks("failed action: Each")
+	sh.ok("workflow show w").has("Call Http Each (Failed)").lacks("(Succeeded)")
 	sh.ok("workflow show w", run, "Last").has("not begun")
 	if got := decode[wire.WorkflowActionList](sh.ok("workflow show w --json --rounds 0", run, "Share"))[0]; got.Actions[0].Step.Outputs.JSON != "4" {
 		t.Errorf("got %+v", got)
 	}
 	sh.fails("workflow show w", run, "Nope").has("Nope")
 	sh.fails("workflow show w --rounds 1", run).has("for one action")
+}
+
+func TestAnActionInNestedLoopsIsShownInTheRoundThatFailed(t *testing.T) {
+	sh := startWorkflows(t, map[string]string{"w": `"triggers": {"manual": {"type": "Request"}}, "actions": {
+		"Rows": {"type": "foreach", "foreach": "@triggerBody()", "actions": {"Group": {"type": "Scope", "actions": {
+			"Cells": {"type": "Foreach", "foreach": "@items('Rows')", "actions": {"Share": {"type": "Compose", "inputs": "@div(12, item())"}}}}}}}}`})
+	run := sh.ok("workflow trigger w [[1],[1,2,0,3],[1]]").word()
+	sh.until("status: Failed", "workflow show w", run).has("failed action: Share --rounds 1,2:").lacks("failed action: Group")
+	sh.ok("workflow show w", run, "Share").has("rounds: 1,2", "status: Failed")
+	sh.ok("workflow show w", run, "Cells").has("rounds: 1", "4 rounds, 1 failed")
+
+	empty := sh.ok("workflow trigger w []").word()
+	sh.until("status: Succeeded", "workflow show w", empty).lacks("failed action")
+	sh.ok("workflow show w", empty, "Share").has("action: Share").lacks("outputs")
 }
 
 func TestReturnedMessagesAreSentAgainAndDiscarded(t *testing.T) {

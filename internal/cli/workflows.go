@@ -6,11 +6,13 @@ import (
 	"fmt"
 	"net/http"
 	"net/url"
+	"slices"
 	"strconv"
 	"strings"
 
 	"github.com/spf13/cobra"
 
+	"github.com/peeklock/peeklock/internal/client"
 	"github.com/peeklock/peeklock/internal/wire"
 )
 
@@ -49,7 +51,7 @@ func (a *app) showWorkflowPart() *cobra.Command {
 			}
 			return a.showWorkflow(args[0])
 		})
-	cmd.Flags().IntSliceVar(&rounds, "rounds", nil, "the action's `ROUNDS` in the loops around it, from 0, with commas, the outermost first")
+	cmd.Flags().IntSliceVar(&rounds, "rounds", nil, "the action's `ROUNDS` in the loops around it, from 0, with commas, the outermost first (default: those that the run shows)")
 	return cmd
 }
 
@@ -91,7 +93,7 @@ func (a *app) callbackURL(name string) error {
 	if err != nil {
 		return err
 	} else if triggerOf(w).CallbackURL == "" {
-		return fmt.Errorf("%s has no Request trigger, and so no URL: start a run with peeklock workflow trigger", w.Name)
+		return fmt.Errorf("%s has no Request trigger, and so no URL: start a run with peeklock workflow trigger, or with peeklock send if it takes from a queue", w.Name)
 	}
 	return a.say(w.Trigger, "%s", w.Trigger.CallbackURL)
 }
@@ -132,10 +134,17 @@ func (a *app) showWorkflow(name string) error {
 		s.row("")
 		s.heading("ACTION,TYPE,AFTER")
 		for i, label := range outline(w.Actions) {
-			after := namesOf(w.Actions[i].RunAfter, func(e wire.WorkflowEdge) string { return e.Action })
-			s.row(label, cut(w.Actions[i].Type), cut(strings.Join(after, ", ")))
+			s.row(label, cut(w.Actions[i].Type), strings.Join(namesOf(w.Actions[i].RunAfter, edgeText), ", "))
 		}
 	})
+}
+
+// edgeText gives the statuses unless they are the usual one, so that a handler of failures looks like one.
+func edgeText(e wire.WorkflowEdge) string {
+	if slices.Equal(e.Statuses, []string{"Succeeded"}) {
+		return cut(e.Action)
+	}
+	return cut(e.Action) + " (" + strings.Join(e.Statuses, " or ") + ")"
 }
 
 // outline labels actions with their depth and branch.
@@ -180,139 +189,12 @@ func (a *app) listRuns() *cobra.Command {
 	return cmd
 }
 
-func errorText(e *wire.WorkflowError) string {
-	if e == nil {
-		return ""
-	}
-	return e.Code + ": " + e.Message
-}
-
-func contentText(c *wire.WorkflowContent) string {
-	if c == nil {
-		return ""
-	} else if c.Secure && c.JSON == "" {
-		return "(hidden)"
-	}
-	return c.JSON
-}
-
-// historyOf is the query for a run's history, which --json wants whole.
-func (a *app) historyOf(args []string) url.Values {
-	query := runOf(args)
-	if a.json {
-		query.Set("bodyLimit", fmt.Sprint(1<<30))
-	}
-	return query
-}
-
-func (a *app) showRun(args []string) error {
-	r, err := get[wire.WorkflowRun](a, "/workflow/run", a.historyOf(args))
-	if err != nil {
-		return err
-	}
-	return a.show(r, func(s *sheet) {
-		s.field("run", r.ID)
-		s.field("workflow", r.Workflow)
-		s.field("status", r.Status)
-		s.field("error", excerpt(errorText(r.Error)))
-		s.field("started", r.Started)
-		s.field("ended", r.Ended)
-		s.field("tracking id", r.TrackingID)
-		s.field("resubmits", r.Resubmits)
-		s.field("cancelled by", r.CancelledBy)
-		if m := r.Message; m != nil {
-			s.field("started by", fmt.Sprintf("message %d of %s, with the id %s", m.SequenceNumber, m.Entity, m.MessageID))
-		}
-		for _, waiting := range r.Approvals {
-			if len(waiting.Rounds) > 0 {
-				waiting.Action += " --rounds " + joinRounds(waiting.Rounds)
-			}
-			s.field("awaits a decision", waiting.Action)
-		}
-		if r.Trigger != nil && r.Trigger.Step != nil {
-			s.field("trigger's outputs", excerpt(contentText(r.Trigger.Step.Outputs)))
-		}
-		s.field("outputs", excerpt(contentText(r.Outputs)))
-		s.actionSteps(r.Actions)
-	})
-}
-
-func (s *sheet) actionSteps(actions []wire.WorkflowAction) {
-	if len(actions) == 0 {
-		return
-	}
-	s.row("")
-	s.heading("ACTION,TYPE,STATUS,STARTED,TOOK,RETRIES,RESULT")
-	for i, label := range outline(actions) {
-		step := cmp.Or(actions[i].Step, &wire.WorkflowStep{})
-		s.row(label, cut(actions[i].Type), step.Status, step.Started, took(step.Started, step.Ended), len(step.Retries), cut(stepResult(step)))
-	}
-}
-
-func (a *app) showAction(args []string, rounds []int) error {
-	query := a.historyOf(args)
-	if query.Set("action", args[2]); len(rounds) > 0 {
-		query.Set("rounds", joinRounds(rounds))
-	}
-	list, err := get[wire.WorkflowActionList](a, "/workflow/run/action", query)
-	if err != nil {
-		return err
-	} else if len(list.Actions) == 0 {
-		return fmt.Errorf("the server gave nothing for the action %.80q", args[2])
-	}
-	return a.show(list, func(s *sheet) {
-		action := list.Actions[0]
-		step := cmp.Or(action.Step, &wire.WorkflowStep{Status: "not begun"})
-		s.field("action", action.Name)
-		s.field("type", action.Type)
-		s.field("rounds", joinRounds(step.Rounds))
-		s.field("status", step.Status)
-		s.field("error", excerpt(errorText(step.Error)))
-		s.field("started", step.Started)
-		if s.field("ended", step.Ended); step.Ended.IsZero() {
-			s.field("due", step.Due)
-		}
-		for i, retry := range step.Retries {
-			s.field(fmt.Sprint("try ", i+1), moment(retry.Started)+", "+excerpt(errorText(&retry.Error)))
-		}
-		if step.Loop != nil {
-			s.field("loop", loopText(step.Loop))
-			s.field("failed rounds", joinRounds(step.Loop.FailedRounds))
-		}
-		s.field("inputs", excerpt(contentText(step.Inputs)))
-		s.field("outputs", excerpt(contentText(step.Outputs)))
-		s.field("tracked", excerpt(step.Tracked))
-		s.actionSteps(list.Actions[1:])
-	})
-}
-
-func loopText(loop *wire.WorkflowRepetitions) string {
-	if loop.Begun == 0 {
-		return "0 rounds"
-	}
-	return fmt.Sprintf("%s, %d failed; round %d below", Quantity(loop.Begun, "round"), loop.Failed, loop.Shown)
-}
-
-func stepResult(step *wire.WorkflowStep) string {
-	switch {
-	case step.Error != nil:
-		return errorText(step.Error)
-	case step.Decision != nil:
-		return step.Decision.Decision + " by " + step.Decision.Approver
-	case step.Loop != nil:
-		return loopText(step.Loop)
-	case !step.Due.IsZero() && step.Ended.IsZero():
-		return "due " + moment(step.Due)
-	}
-	return contentText(step.Outputs)
-}
-
 func (a *app) decideRun(verb, short, decision string) *cobra.Command {
 	d := wire.WorkflowDecision{Decision: decision}
 	cmd := a.strict(verb+" WORKFLOW RUN", short+" what a run waits for, in the name of your key", "peeklock workflow "+verb+` orders "$RUN" --comment 'checked with finance'`, func(args []string) error {
 		stamped, err := call[wire.WorkflowDecided](a, http.MethodPost, "/workflow/run/decide", runOf(args), d)
 		if err != nil {
-			return err
+			return a.whyUndecided(args, err)
 		}
 		return a.say(stamped, "%s has %s %s.", stamped.Approver, stamped.Decision, args[1])
 	})
@@ -322,10 +204,28 @@ func (a *app) decideRun(verb, short, decision string) *cobra.Command {
 	return cmd
 }
 
+// whyUndecided adds to a refusal what the run does wait for.
+func (a *app) whyUndecided(args []string, refusal error) error {
+	if status := client.Status(refusal); status < http.StatusBadRequest || status >= http.StatusInternalServerError {
+		return refusal // the decision may have been stored
+	}
+	r, err := get[wire.WorkflowRun](a, "/workflow/run", runOf(args))
+	switch {
+	case err != nil:
+		return refusal
+	case len(r.Approvals) == 0:
+		return fmt.Errorf("the run %s is %s, and awaits no decision: peeklock workflow runs counts each run's approvals", r.ID, r.Status)
+	}
+	choices := namesOf(r.Approvals, func(w wire.WorkflowApproval) string { return "--action " + inRounds(w.Action, w.Rounds) })
+	return fmt.Errorf("%w\nThe run awaits: %s", refusal, plain(excerpt(strings.Join(choices, "; "))))
+}
+
 func (a *app) cancelRun(args []string) error {
 	r, err := get[wire.WorkflowRun](a, "/workflow/run", runOf(args))
 	if err != nil {
 		return err
+	} else if !r.Ended.IsZero() {
+		return fmt.Errorf("the run %s has ended as %s, so there is nothing to cancel", r.ID, r.Status)
 	} else if err := a.confirm("cancel the run %s of %s, which is %s,", r.ID, r.Workflow, r.Status); err != nil {
 		return err
 	} else if err := a.api.Call(a.ctx, http.MethodPost, "/workflow/run/cancel", runOf(args), nil, nil); err != nil {

@@ -131,7 +131,7 @@ func (c *change) continueAsNew(in *instance, end *pb.Complete) error {
 	if lane := c.lane(in.Lane); lane != nil {
 		c.CancelTimers(lane, broker.SessionID(in.Session))
 	}
-	c.drop(historyKey, in, &in.History, in.History.To)
+	c.dropHistory(in)
 	for _, e := range end.CarryoverEvents {
 		if e.GetEventRaised() != nil {
 			c.push(heldKey, in, &in.Held, c.encode(e))

@@ -160,6 +160,11 @@ func (c *change) drop(prefix string, in *instance, s *series, before int) {
 	}
 }
 
+func (c *change) dropHistory(in *instance) {
+	c.drop(historyKey, in, &in.History, in.History.To)
+	c.drop(undoneKey, in, &in.Undone, in.Undone.To)
+}
+
 // recordsOf returns the records of a series.
 func recordsOf(r *depot.Records, prefix, id string, s series) (all [][]byte) {
 	if s.From < s.To {

@@ -151,7 +151,7 @@ func (c *change) empty(in *instance) {
 // remove deletes a finished instance.
 func (c *change) remove(in *instance) {
 	c.empty(in)
-	c.drop(historyKey, in, &in.History, in.History.To)
+	c.dropHistory(in)
 	c.Delete(startKey + in.ID)
 	c.Delete(endKey + in.ID)
 	c.setStatus(in, "")

@@ -22,7 +22,7 @@ type Filter struct {
 
 // ParseStates reads states with commas between them.
 func ParseStates(list string) (states []State, err error) {
-	for name := range strings.FieldsFuncSeq(list, func(r rune) bool { return r == ',' }) {
+	for name := range strings.FieldsFuncSeq(strings.ToLower(list), func(r rune) bool { return r == ',' }) {
 		if _, ok := statuses[State(name)]; !ok {
 			return nil, invalid("status: %.40q is unknown: use pending, running, waiting, suspended, completed, failed or terminated", name)
 		}

@@ -1,10 +1,14 @@
 package taskhub
 
 import (
+	"cmp"
 	"context"
+	"fmt"
 	"slices"
 	"time"
 
+	"github.com/peeklock/peeklock/internal/depot"
+	"github.com/peeklock/peeklock/internal/storage"
 	"github.com/peeklock/peeklock/internal/taskhub/pb"
 )
 
@@ -35,6 +39,8 @@ func (c *change) rewind(in *instance, reason string) error {
 	undone := map[*pb.HistoryEvent]bool{}
 	for _, a := range unhandled(stepsOf(slices.Concat(chunks...))) {
 		undone[a.end] = true
+		call := &pb.HistoryEvent{EventId: a.start.EventId, Timestamp: a.start.Timestamp}
+		c.push(undoneKey, in, &in.Undone, c.encode(&pb.HistoryChunk{Events: []*pb.HistoryEvent{call, a.end, c.event(&pb.HistoryEvent{})}}))
 		in.Open++
 		if err := c.callAgain(in, a.start, reason); err != nil {
 			return err
@@ -55,6 +61,39 @@ func (c *change) rewind(in *instance, reason string) error {
 	c.record(in, c.event(&pb.HistoryEvent{Kind: &pb.HistoryEvent_ExecutionRewound{ExecutionRewound: &pb.Remark{Text: optional(reason)}}}))
 	c.wake(in)
 	return nil
+}
+
+// stepsWithUndone is [stepsOf] an instance, with the attempts that a replay must not see.
+func stepsWithUndone(r *depot.Records, in *instance) ([]*step, error) {
+	chunks, err := historyOf(r, in)
+	if err != nil {
+		return nil, err
+	}
+	type callAt struct{ id, nanoseconds int64 }
+	keyOf := func(e *pb.HistoryEvent) callAt { return callAt{int64(e.EventId), e.Timestamp.AsTime().UnixNano()} }
+	undone := map[callAt][][]*pb.HistoryEvent{}
+	for _, data := range recordsOf(r, undoneKey, in.ID, in.Undone) {
+		chunk, err := decode[pb.HistoryChunk](data)
+		if err != nil || len(chunk.Events) != 3 {
+			return nil, cmp.Or(err, fmt.Errorf("%w: a rewound call of instance %q", storage.ErrCorrupt, in.ID))
+		}
+		undone[keyOf(chunk.Events[0])] = append(undone[keyOf(chunk.Events[0])], chunk.Events)
+	}
+	steps := stepsOf(slices.Concat(chunks...))
+	for _, s := range steps {
+		var all []attempt
+		for _, a := range s.attempts {
+			key := keyOf(a.start)
+			for _, events := range undone[key] {
+				all = append(all, attempt{a.start, events[1]})
+				a.start = &pb.HistoryEvent{EventId: a.start.EventId, Timestamp: events[2].Timestamp, Kind: a.start.Kind}
+			}
+			delete(undone, key)
+			all = append(all, a)
+		}
+		s.attempts = all
+	}
+	return steps, nil
 }
 
 // unhandled returns the failed calls after which the orchestration began nothing

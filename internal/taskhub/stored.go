@@ -99,6 +99,7 @@ type instance struct {
 	Bytes   int    `json:"bytes,omitempty"`  // of the history
 	Held    series `json:"held,omitzero"`    // events that came while it could have no turn
 	Stalled series `json:"stalled,omitzero"` // activities that had not run when it failed
+	Undone  series `json:"undone,omitzero"`  // failures that rewinds have taken out of the history
 
 	HasStatus   bool `json:"hasStatus,omitempty"`
 	HasChildren bool `json:"hasChildren,omitempty"`
@@ -145,6 +146,7 @@ const (
 	historyKey  = "history/"
 	heldKey     = "held/"
 	stalledKey  = "stalled/"
+	undoneKey   = "undone/" // a HistoryChunk: the call's id and time, its failure, and the rewind's time
 	childKey    = "child/"
 	createdKey  = "created/"
 	finishedKey = "finished/"

@@ -3,6 +3,7 @@ package taskhub
 import (
 	"strings"
 
+	"github.com/peeklock/peeklock/internal/depot"
 	"github.com/peeklock/peeklock/internal/taskhub/pb"
 	"github.com/peeklock/peeklock/internal/wire"
 )
@@ -22,16 +23,23 @@ func (h *Hub) Timeline(id, status string, skip, limit, bodyLimit int) (wire.Task
 		string(Running): &n.Running, string(Waiting): &n.Waiting, string(Completed): &n.Completed, string(Failed): &n.Failed,
 		canceled: &n.Canceled, retried: &n.Retried,
 	}
-	if status != "" && counts[status] == nil {
+	if status = strings.ToLower(status); status != "" && counts[status] == nil {
 		return page, invalid("status: a step is never %.40q: use running, waiting, completed, failed, canceled or retried", status)
 	}
-	in, events, err := h.history(id)
-	if err != nil {
+	var in *instance
+	var steps []*step
+	if err := h.depot.View(func(r *depot.Records) (err error) {
+		if in = loadInstance(r, id); in == nil {
+			return notFound(id)
+		}
+		steps, err = stepsWithUndone(r, in)
+		return err
+	}); err != nil {
 		return page, err
 	}
 	detail, err := h.detail()
 	index := 0
-	for _, s := range stepsOf(events) {
+	for _, s := range steps {
 		shown := describeStart(s.attempts[0].start)
 		if shown.Kind == "" {
 			continue

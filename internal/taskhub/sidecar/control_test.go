@@ -111,6 +111,7 @@ func TestARewindRunsAgainOnlyWhatEndedTheInstance(t *testing.T) {
 	}
 	f.equal(steps, []string{"optional:failed:0", "call:failed:1", "call:canceled:0", "call:canceled:0"})
 
+	f.clock.Advance(time.Hour)
 	f.do("RewindInstance", &pb.ReasonRequest{InstanceId: "a"})
 	var ran []int32
 	for len(ran) < 2 {
@@ -127,6 +128,8 @@ func TestARewindRunsAgainOnlyWhatEndedTheInstance(t *testing.T) {
 	f.equal(f.get("a").Status, "waiting")
 	page := must(f.hub.Timeline("a", "", 0, 100, 100))
 	f.equal([]string{page.Steps[1].Output, page.Steps[2].Output, page.Steps[4].Kind}, []string{"again", "kept", "rewound"})
+	rewound := must(f.hub.Timeline("a", "Retried", 0, 100, 100)).Steps[0]
+	f.equal([]any{len(rewound.Retries), rewound.Retries[1].Failure.Type, rewound.Started}, []any{2, "Busy", f.clock.Now().UTC()})
 }
 
 func TestARewindLeavesARetryThatWasStillToCome(t *testing.T) {

@@ -41,7 +41,7 @@ func (c *call) fireWorkflow(firing wire.WorkflowFiring) (wire.WorkflowStarted, e
 		return wire.WorkflowStarted{}, c.fault
 	}
 	started, err := c.LogicApps.Fire(c.ctx, name, firing)
-	return started, c.logWorkflow("a workflow's trigger was run", err)
+	return started, c.logWorkflow("a workflow's trigger was run", err, "runs", started.Runs)
 }
 
 func (c *call) workflowRuns() (wire.WorkflowRunList, error) {
@@ -81,7 +81,7 @@ func (c *call) decideWorkflowRun(decision wire.WorkflowDecision) (*wire.Workflow
 		return nil, c.fault
 	}
 	decided, err := c.LogicApps.Decide(c.ctx, name, run, decision, cmp.Or(c.grant.Who, "anonymous"))
-	return decided, c.logWorkflow("a workflow's approval was decided", err)
+	return decided, c.logWorkflow("a workflow's approval was decided", err, "run", run, "decision", decision.Decision)
 }
 
 func (c *call) resubmitWorkflowRun() (wire.WorkflowStarted, error) {
@@ -90,7 +90,7 @@ func (c *call) resubmitWorkflowRun() (wire.WorkflowStarted, error) {
 		return wire.WorkflowStarted{}, c.fault
 	}
 	started, err := c.LogicApps.Resubmit(c.ctx, name, run)
-	return started, c.logWorkflow("a workflow's run was resubmitted", err)
+	return started, c.logWorkflow("a workflow's run was resubmitted", err, "run", run, "runs", started.Runs)
 }
 
 func (c *call) cancelWorkflowRun() (none, error) {
@@ -98,13 +98,13 @@ func (c *call) cancelWorkflowRun() (none, error) {
 	if c.fault != nil {
 		return none{}, c.fault
 	}
-	return none{}, c.logWorkflow("a workflow's run was cancelled", c.LogicApps.Cancel(c.ctx, name, run, c.grant.Caller(c.r.RemoteAddr)))
+	return none{}, c.logWorkflow("a workflow's run was cancelled", c.LogicApps.Cancel(c.ctx, name, run, c.grant.Caller(c.r.RemoteAddr)), "run", run)
 }
 
 // logWorkflow logs a change unless it failed, and returns its error.
-func (c *call) logWorkflow(what string, err error) error {
+func (c *call) logWorkflow(what string, err error, details ...any) error {
 	if err == nil {
-		c.Logger.Info(what, "workflow", c.query.Get("workflow"), "run", c.query.Get("run"), "by", c.grant.Caller(c.r.RemoteAddr))
+		c.Logger.With("workflow", c.query.Get("workflow")).With(details...).Info(what, "by", c.grant.Caller(c.r.RemoteAddr))
 	}
 	return err
 }

@@ -78,6 +78,8 @@ func TestDataFlowsThroughLoopsAndVariables(t *testing.T) {
 	same(t, "outputs", run.Outputs.JSON, `{"o":["4+6",["4a","4b","6a","6b"],">abab",4,2,7]}`)
 	same(t, "tracked", run.step("I").Tracked, `{"round":2}`)
 	same(t, "a repetition", must(r.Action("w", run.ID, "A", []int{1, 0}, 100)).Actions[0].Step.Inputs.JSON, `{"name":"all","value":"6a"}`)
+	_, err := r.Action("w", run.ID, "A", []int{1, 7}, 100)
+	same(t, "a round too far", strings.Contains(fmt.Sprint(err), "has no round 7"), true)
 }
 
 func TestRetriesFollowTheirPolicy(t *testing.T) {
@@ -253,6 +255,13 @@ func TestAFailedRunNamesItsCause(t *testing.T) {
 	r := start(t, flowOf(`"S": {"type": "Scope", "actions": {"A": {`+sendTo("nowhere", "")+`}}}, "B": {`+fine+`,`+after("S")+`}`))
 	run := r.rest(r.fire(""))
 	same(t, "the error", run.Error.Message, "the action 'A' ended as Failed: "+run.step("A").Error.Message)
+}
+
+func TestAFailedLoopNamesItsCause(t *testing.T) {
+	r := start(t, flowOf(`"F": {"type": "Foreach", "foreach": [1, 0, 0], "actions": {"A": {"type": "Compose", "inputs": "@div(1, item())"}}}`))
+	run := r.rest(r.fire(""))
+	cause := must(r.Action("w", run.ID, "A", []int{1}, 0)).Actions[0].Step.Error.Message
+	same(t, "the error", run.Error.Message, "the action 'F' ended as Failed: 2 of 3 repetitions failed; in round 1, the action 'A' ended as Failed: "+cause)
 }
 
 func TestSecureOutputsHideTheInputsThatTheyRepeat(t *testing.T) {

@@ -69,7 +69,15 @@ func (s *Service) Action(workflow, id, action string, rounds []int, bodyLimit in
 		}
 		depth := len(a.Loops())
 		if len(rounds) != depth && (len(rounds) != depth+1 || !a.IsLoop()) {
-			return wire.Invalid("rounds: the action is inside %d loops: give the round of each, the outermost first", depth)
+			return wire.Invalid("rounds: give one for each loop around the action, the outermost first: that is %d", depth)
+		}
+		for i, loop := range append(a.Loops(), a)[:len(rounds)] {
+			var step turn.Step
+			if h.Load(turn.StepKey(id, turn.Place{Action: loop.Name, Path: rounds[:i]}), &step) && (step.Status.Over() || step.Items > 0) {
+				if n := max(step.Items, step.Rounds, 1); rounds[i] >= n {
+					return refusal(http.StatusNotFound, "the loop %q has no round %d: give one from 0 to %d", loop.Name, rounds[i], n-1)
+				}
+			}
 		}
 		list.Actions = h.tree(nil, a, rounds[:depth], rounds[depth:], false)
 		return nil

@@ -6,6 +6,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/peeklock/peeklock/internal/jsonfile"
 	"github.com/peeklock/peeklock/internal/logicapp/expr"
 )
 
@@ -52,6 +53,8 @@ func (a *Action) depth() int {
 	return a.Parent.depth() + 1
 }
 
+var designerNames = map[string]Type{"condition": If, "delay": Wait, "delayuntil": Wait, "filter": Query, "filterarray": Query, "dountil": Until}
+
 func (c *compiler) action(a *Action, v value) {
 	kind := v.peek("type")
 	if kind.word() == "" {
@@ -64,7 +67,11 @@ func (c *compiler) action(a *Action, v value) {
 	if a.Type = match(kind.word(), actionTypes); a.Type != "" {
 		keys = actionKeys[a.Type]
 	} else if a.Type = Type(kind.word()); a.Static == nil {
-		c.fail(kind, "the type %.60q is not supported: %sgive the action a static result", a.Type, c.perhaps(kind.word(), texts(actionTypes)))
+		if proper, ok := designerNames[jsonfile.Fold(kind.word())]; ok {
+			c.fail(kind, "%.60q is the designer's name for it: write the type %q", a.Type, proper)
+		} else {
+			c.fail(kind, "the type %.60q is not supported: %sgive the action a static result", a.Type, c.perhaps(kind.word(), texts(actionTypes)))
+		}
 		c.block(v.peek("actions"), a) // so that references to them are not reported too
 		return
 	}

@@ -54,6 +54,8 @@ const (
 var problems = []struct{ source, mention string }{
 	{flow(`"A": {"type": "Composse", "inputs": 1}`), `action "A": the type "Composse" is not supported: write "Compose"`},
 	{flow(`"A": {"type": "JavaScriptCode", "inputs": {}}`), `"JavaScriptCode" is not supported: give the action a static result`},
+	{flow(`"A": {"type": "Condition"}`), `write the type "If"`},
+	{flow(compose("A", "@toupperr('a')", "")), "did you mean 'toUpper'?"},
 	{flow(`"A": {"inputs": 1}`), `"type" is missing`},
 	{flow(`"A": {"type": "Compose"}`), `"inputs" is missing`},
 	{flow(`"A": {"type": "Compose", "inputs": 1, "runAftr": {}}`), `did you mean "runAfter"?`},

@@ -2,10 +2,13 @@ package expr
 
 import (
 	"fmt"
+	"maps"
 	"math"
 	"slices"
 	"strings"
 	"sync"
+
+	"github.com/peeklock/peeklock/internal/jsonfile"
 )
 
 // many is the most arguments of a function that takes any number.
@@ -57,6 +60,9 @@ func findFunction(name string, args int) (*function, error) {
 	case f == nil && slices.ContainsFunc(unsupported, func(s string) bool { return strings.EqualFold(s, name) }):
 		return nil, fmt.Errorf("the function '%s' is not supported", name)
 	case f == nil:
+		if meant := functions()[jsonfile.Nearest(name, slices.Sorted(maps.Keys(functions())))]; meant != nil {
+			return nil, fmt.Errorf("the template function '%s' is not defined or not valid: did you mean '%s'?", clip(name), meant.name)
+		}
 		return nil, fmt.Errorf("the template function '%s' is not defined or not valid", clip(name))
 	case args >= f.least && args <= f.most:
 		return f, nil

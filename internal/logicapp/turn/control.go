@@ -172,7 +172,9 @@ func (x *execution) refill() {
 	switch {
 	case len(x.Active) > 0:
 	case x.Failures > 0:
-		x.finish(Failed, failure("ActionFailed", "%d of %d repetitions failed", x.Failures, x.Items))
+		first := slices.Min(x.FailedRounds)
+		why := x.t.verdict(x.action.Actions, x.inRound(first))
+		x.finish(Failed, failure("ActionFailed", "%d of %d repetitions failed; in round %d, %s", x.Failures, x.Items, first, why.Message))
 	default:
 		x.finish(Succeeded, nil)
 	}

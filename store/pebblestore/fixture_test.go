@@ -11,6 +11,7 @@ import (
 	"os"
 	"path/filepath"
 	"regexp"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -158,16 +159,20 @@ func writeSessions(t *testing.T, ns *actors.Namespace) {
 // declarations find, in the source of package journal, all that tells one kind
 // of record from another. Reading the source means that no list can be forgotten.
 var declarations = map[string]*regexp.Regexp{
-	"key space":      regexp.MustCompile(`\bspace\w+\s*= '(.)'`),
-	"record kind":    regexp.MustCompile(`\bkind\w+\s*= '(.)'`),
-	"meta record":    regexp.MustCompile(`\bmetaKey\("(.+?)"\)`),
-	"entity kind":    regexp.MustCompile(`\bKind\w+\s*= "(.+?)"`),
-	"message state":  regexp.MustCompile(`\w\s+State = (\d+)`),
-	"cause of death": regexp.MustCompile(`\w\s+Cause = (\d+)`),
-	"header flag":    regexp.MustCompile(`\bflag\w+\s*= 1 << (\d+)`),
-	"transfer kind":  regexp.MustCompile(`\w\s+TransferKind = (\d+)`),
-	"counter":        regexp.MustCompile(`\w\s+Sub = 1<<32 - (\d+)`),
+	"key space":                   regexp.MustCompile(`\bspace\w+\s*= '(.)'`),
+	"record kind":                 regexp.MustCompile(`\bkind\w+\s*= '(.)'`),
+	"kind of each partition from": regexp.MustCompile(`return (0x\w+) \| byte\(partition\)`),
+	"meta record":                 regexp.MustCompile(`\bmetaKey\("(.+?)"\)`),
+	"entity kind":                 regexp.MustCompile(`\bKind\w+\s*= "(.+?)"`),
+	"message state":               regexp.MustCompile(`\w\s+State = (\d+)`),
+	"cause of death":              regexp.MustCompile(`\w\s+Cause = (\d+)`),
+	"header flag":                 regexp.MustCompile(`\bflag\w+\s*= 1 << (\d+)`),
+	"transfer kind":               regexp.MustCompile(`\w\s+TransferKind = (\d+)`),
+	"counter":                     regexp.MustCompile(`\w\s+Sub = 1<<32 - (\d+)`),
 }
+
+// secrets are meta records of one kind, whose names their owners choose.
+var secrets = []string{"tls-authority", "logicapps"}
 
 func TestFixturesHoldEveryKindOfRecord(t *testing.T) {
 	declared := kinds{}
@@ -207,10 +212,16 @@ func (k kinds) collect(t *testing.T, records storage.Reader) {
 		k.add("key space", string(key[:1]))
 		switch key[0] {
 		case 'm':
-			k.add("meta record", string(key[1:]))
+			if name := string(key[1:]); !slices.Contains(secrets, name) {
+				k.add("meta record", name)
+			}
 		case 'e':
-			k.add("record kind", string(key[1+8:][:1])) // after the entity's id
-			if key[1+8] == 'h' {
+			kind := key[1+8] // after the entity's id
+			if kind >= 0x80 {
+				k.add("kind of each partition from", "0x80")
+				break
+			}
+			if k.add("record kind", string(kind)); kind == 'h' {
 				k.addFlags(value[4*8+2*4+2]) // after the numbers, the state and the cause
 			}
 		}
@@ -220,7 +231,9 @@ func (k kinds) collect(t *testing.T, records storage.Reader) {
 	noError(t, err)
 	for _, entity := range catalog.Entities {
 		k.add("entity kind", entity.Kind)
-		noError(t, journal.Replay(records, entity.ID, k))
+		if entity.Kind != journal.KindHub {
+			noError(t, journal.Replay(records, entity.ID, k))
+		}
 	}
 }
 

@@ -25,9 +25,8 @@ func newRestore() *cobra.Command {
 		RunE: func(cmd *cobra.Command, args []string) error {
 			restore := func(source io.Reader) error { return pebblestore.Restore(dir, source) }
 			target, start := "", "--data "+dir
-			// A flag overrides the other's variable, but neither wins over its like.
-			if byData, byStore := cmd.Flags().Changed("data"), cmd.Flags().Changed("store"); url != "" && (byStore || !byData) {
-				if byData || !byStore && dir != server.DefaultDataDir {
+			if url != "" {
+				if cmd.Flags().Changed("data") || dir != server.DefaultDataDir {
 					return errors.New("--data and --store each name where to restore to: leave one out")
 				}
 				name, err := postgres.Describe(url)

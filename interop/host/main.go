@@ -22,6 +22,7 @@ import (
 	"github.com/peeklock/peeklock/clockx"
 	"github.com/peeklock/peeklock/internal/auth/oidctest"
 	"github.com/peeklock/peeklock/internal/controls"
+	"github.com/peeklock/peeklock/internal/storage/postgres/pgtest"
 	"github.com/peeklock/peeklock/server"
 )
 
@@ -47,6 +48,12 @@ func run(listen []string) error {
 	stranger.Close()
 	h := &host{clock: clockx.NewShiftable(clockx.Real())}
 	h.config = server.Config{Listen: listen, DataDir: filepath.Join(dir, "data"), Clock: h.clock, OIDCIssuer: issuer.URL}
+	if beside := os.Getenv(pgtest.Variable); beside != "" {
+		h.config.DataDir = ""
+		if h.config.Store, err = pgtest.CreateBeside(beside); err != nil {
+			return err
+		}
+	}
 	h.config.Logger = slog.New(slog.NewTextHandler(os.Stderr, &slog.HandlerOptions{Level: slog.LevelWarn}))
 	if err := h.start(); err != nil {
 		return err

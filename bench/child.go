@@ -25,6 +25,7 @@ func serveChild(ctx context.Context, args []string) error {
 	flags := flag.NewFlagSet("child", flag.ExitOnError)
 	listen, data := flags.String("listen", "127.0.0.1:0", ""), flags.String("data", "", "")
 	cpuProfile, memProfile := flags.String("cpuprofile", "", ""), flags.String("memprofile", "", "")
+	store, cluster := flags.String("store", "", ""), flags.String("cluster", "", "")
 	counter := flags.String("goroutines", "", "")
 	disk := &slowFS{FS: vfs.Default}
 	flags.DurationVar(&disk.delay, "sync-delay", 0, "")
@@ -43,7 +44,7 @@ func serveChild(ctx context.Context, args []string) error {
 		count := func(w http.ResponseWriter, _ *http.Request) { fmt.Fprint(w, runtime.NumGoroutine()) }
 		go func() { _ = http.Serve(socket, http.HandlerFunc(count)) }() // until the socket closes
 	}
-	srv, err := server.Start(ctx, server.Config{Listen: []string{*listen}, DataDir: *data})
+	srv, err := server.Start(ctx, server.Config{Listen: []string{*listen}, DataDir: *data, Store: *store, Cluster: *cluster})
 	if err != nil {
 		return err
 	}
@@ -82,28 +83,37 @@ func profile(ctx context.Context, cpuPath, memPath string) error {
 	return pprof.Lookup("allocs").WriteTo(file, 0)
 }
 
-// child starts this program as the server. The first of a run writes the
-// profiles under their given names, and each later one adds a number.
+// child starts this program as the server.
 func (b *bench) child(flags ...string) starter {
 	return func(ctx context.Context, l load) (*instance, error) {
-		self, err := os.Executable()
+		command, err := b.childCommand(flags...)
 		if err != nil {
 			return nil, err
 		}
-		command := append([]string{self, "child"}, flags...)
-		b.children++
-		for name, path := range map[string]string{"-cpuprofile": b.cpuProfile, "-memprofile": b.memProfile} {
-			if path == "" {
-				continue
-			}
-			if b.children > 1 {
-				path = fmt.Sprint(path, ".", b.children)
-			}
-			fmt.Fprintln(b.progress, "  profile:", path)
-			command = append(command, name, path)
-		}
 		return b.startPeeklock(ctx, l, command...)
 	}
+}
+
+// childCommand is for one child. The first of a run writes the profiles under
+// their given names, and each later one adds a number.
+func (b *bench) childCommand(flags ...string) ([]string, error) {
+	self, err := os.Executable()
+	if err != nil {
+		return nil, err
+	}
+	command := append([]string{self, "child"}, flags...)
+	b.children++
+	for name, path := range map[string]string{"-cpuprofile": b.cpuProfile, "-memprofile": b.memProfile} {
+		if path == "" {
+			continue
+		}
+		if b.children > 1 {
+			path = fmt.Sprint(path, ".", b.children)
+		}
+		fmt.Fprintln(b.progress, "  profile:", path)
+		command = append(command, name, path)
+	}
+	return command, nil
 }
 
 // slowFS adds a delay to each sync of a file or folder.

@@ -13,6 +13,7 @@ import (
 	"github.com/peeklock/peeklock/broker"
 	"github.com/peeklock/peeklock/internal/connstr"
 	"github.com/peeklock/peeklock/internal/journal"
+	"github.com/peeklock/peeklock/store"
 	"github.com/peeklock/peeklock/store/pebblestore"
 )
 
@@ -39,27 +40,11 @@ func (b *bench) startPeeklock(ctx context.Context, l load, command ...string) (*
 			return nil, err
 		}
 	}
-	addresses, err := freeAddresses(1)
+	p, address, err := startServer(ctx, dir, append(command, "--data", data))
 	if err != nil {
 		return nil, err
 	}
-	p, err := startProcess(dir, nil, append(command, "--listen", addresses[0], "--data", data)...)
-	if err != nil {
-		return nil, err
-	}
-	if err := p.await(ctx, healthPoll, func() error { return healthy("http://" + addresses[0] + "/health") }); err != nil {
-		return nil, err
-	}
-
-	endpoint := amqpEndpoint{addresses[0], connstr.RootKeyName, connstr.WellKnownKey, l, sourceName, sourceName}
-	if l.subscriptions > 0 {
-		endpoint.target = func(int) string { return topicName }
-		endpoint.source = func(n int) string { return topicName + "/Subscriptions/" + sourceName(n) }
-	}
-	server := &instance{process: p, dial: endpoint.dial, dialLog: endpoint.dialHub}
-	if l.sdk {
-		server.dial = endpoint.dialSDK
-	}
+	server := peeklockAt(p, address, l)
 	server.finish = func(ctx context.Context) error {
 		defer os.RemoveAll(dir)
 		if err := p.stop(); err != nil {
@@ -70,16 +55,46 @@ func (b *bench) startPeeklock(ctx context.Context, l load, command ...string) (*
 	return server, nil
 }
 
+// startServer gives the command a free address, and returns once it is healthy there.
+func startServer(ctx context.Context, dir string, command []string) (p *process, address string, _ error) {
+	addresses, err := freeAddresses(1)
+	if err != nil {
+		return nil, "", err
+	}
+	if p, err = startProcess(dir, nil, append(command, "--listen", addresses[0])...); err != nil {
+		return nil, "", err
+	}
+	return p, addresses[0], p.await(ctx, healthPoll, func() error { return healthy("http://" + addresses[0] + "/health") })
+}
+
+func peeklockAt(p *process, address string, l load) *instance {
+	endpoint := amqpEndpoint{address, connstr.RootKeyName, connstr.WellKnownKey, l, sourceName, sourceName}
+	if l.subscriptions > 0 {
+		endpoint.target = func(int) string { return topicName }
+		endpoint.source = func(n int) string { return topicName + "/Subscriptions/" + sourceName(n) }
+	}
+	server := &instance{process: p, dial: endpoint.dial, dialLog: endpoint.dialHub}
+	if l.sdk {
+		server.dial = endpoint.dialSDK
+	}
+	return server
+}
+
 func withStore(ctx context.Context, dir string, use func(*actors.Namespace) error) error {
-	store, err := pebblestore.Open(dir)
+	s, err := pebblestore.Open(dir)
 	if err != nil {
 		return err
 	}
-	ns, err := actors.Open(ctx, actors.Options{Store: store})
+	return withNamespace(ctx, s, use)
+}
+
+// withNamespace also closes the store.
+func withNamespace(ctx context.Context, s *store.Store, use func(*actors.Namespace) error) error {
+	ns, err := actors.Open(ctx, actors.Options{Store: s})
 	if err == nil {
 		err = errors.Join(use(ns), ns.Close(context.WithoutCancel(ctx)))
 	}
-	return errors.Join(err, store.Close())
+	return errors.Join(err, s.Close())
 }
 
 func declare(ctx context.Context, ns *actors.Namespace, l load) error {

@@ -27,6 +27,9 @@ type process struct {
 	ended   chan struct{}
 
 	readyAfter time.Duration
+
+	peers    []*process // the other nodes of its cluster, whose CPU counts as its own
+	database int        // the first process of its PostgreSQL, if it has one
 }
 
 // startProcess runs a command in dir. It inherits no setting of a broker, so
@@ -113,7 +116,9 @@ type procStat struct {
 	reaped      time.Duration // the CPU time of children that have ended
 }
 
-func (p *process) tree() []procStat {
+func (p *process) tree() []procStat { return treeOf(p.cmd.Process.Pid) }
+
+func treeOf(root int) []procStat {
 	entries, _ := os.ReadDir("/proc")
 	var all, tree []procStat
 	for _, entry := range entries {
@@ -129,7 +134,7 @@ func (p *process) tree() []procStat {
 		field := func(n int) int { value, _ := strconv.Atoi(fields[n-3]); return value } // numbered as in proc(5)
 		const tick = 10 * time.Millisecond
 		stat := procStat{pid, field(4), time.Duration(field(16)+field(17)) * tick}
-		if all = append(all, stat); pid == p.cmd.Process.Pid {
+		if all = append(all, stat); pid == root {
 			tree = append(tree, stat)
 		}
 	}
@@ -139,9 +144,24 @@ func (p *process) tree() []procStat {
 	return tree
 }
 
-// cpu returns the user and system time of the whole tree.
-func (p *process) cpu() (total time.Duration) {
-	for _, member := range p.tree() {
+// cpu returns the user and system time of the whole tree, and of its peers.
+func (p *process) cpu() time.Duration {
+	total := cpuOfTree(p.cmd.Process.Pid)
+	for _, peer := range p.peers {
+		total += peer.cpu()
+	}
+	return total
+}
+
+func (p *process) databaseCPU() time.Duration {
+	if p.database == 0 {
+		return 0
+	}
+	return cpuOfTree(p.database)
+}
+
+func cpuOfTree(root int) (total time.Duration) {
+	for _, member := range treeOf(root) {
 		total += cpuOf(member.pid) + member.reaped
 	}
 	return total
@@ -167,13 +187,13 @@ func (p *process) residentMiB() float64 {
 	return float64(pages*os.Getpagesize()) / (1 << 20)
 }
 
-// settle waits, five seconds at most, until the tree has used under 5% of a core
-// for one window. It returns the tree's CPU time.
+// settle waits, five seconds at most, until the tree and its database have used under
+// 5% of a core for one window. It returns the tree's CPU time.
 func (p *process) settle(ctx context.Context, window time.Duration) time.Duration {
-	used := p.cpu()
+	used, beside := p.cpu(), p.databaseCPU()
 	for start := now(); since(start) < 5*time.Second && sleep(ctx, window) == nil; {
-		before := used
-		if used = p.cpu(); used-before < window/20 {
+		before := used + beside
+		if used, beside = p.cpu(), p.databaseCPU(); used+beside-before < window/20 {
 			break
 		}
 	}

@@ -14,27 +14,28 @@ import (
 type metric string
 
 const (
-	messages   metric = "messages"
-	throughput metric = "messages_per_s"
-	serverCPU  metric = "server_cpu_us"
-	betweenCPU metric = "server_cpu_between_rounds_us"
-	clientCPU  metric = "client_cpu_us"
-	p50        metric = "p50_us"
-	p99        metric = "p99_us"
-	p999       metric = "p999_us"
-	elapsed    metric = "elapsed_us"
-	startTime  metric = "start_ms"
-	memory     metric = "resident_mib"
-	idleCPU    metric = "idle_cpu_percent"
-	goroutines metric = "goroutines"
-	disk       metric = "disk_mib"
+	messages    metric = "messages"
+	throughput  metric = "messages_per_s"
+	serverCPU   metric = "server_cpu_us"
+	betweenCPU  metric = "server_cpu_between_rounds_us"
+	databaseCPU metric = "database_cpu_us"
+	clientCPU   metric = "client_cpu_us"
+	p50         metric = "p50_us"
+	p99         metric = "p99_us"
+	p999        metric = "p999_us"
+	elapsed     metric = "elapsed_us"
+	startTime   metric = "start_ms"
+	memory      metric = "resident_mib"
+	idleCPU     metric = "idle_cpu_percent"
+	goroutines  metric = "goroutines"
+	disk        metric = "disk_mib"
 )
 
 var headings = map[metric]string{
 	throughput: "Messages/s", serverCPU: "Server CPU, µs/message", betweenCPU: "Of that, between rounds",
 	clientCPU: "Client CPU, µs/message", p50: "p50, µs", p99: "p99, µs", p999: "p99.9, µs", elapsed: "Time, µs",
 	startTime: "Start to healthy, ms", memory: "Resident memory, MiB", idleCPU: "CPU, % of a core",
-	goroutines: "Goroutines", disk: "Data folder, MiB",
+	goroutines: "Goroutines", disk: "Data folder, MiB", databaseCPU: "Database CPU, µs/message",
 }
 
 // sample is what one contender gave in one round.

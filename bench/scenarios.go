@@ -22,6 +22,7 @@ const (
 
 var (
 	loadMetrics  = []metric{throughput, serverCPU, betweenCPU, clientCPU}
+	storeMetrics = []metric{throughput, serverCPU, databaseCPU, clientCPU}
 	onlyPeeklock = []string{peeklock}
 )
 
@@ -40,8 +41,7 @@ var scenarios = []scenario{
 	{
 		name: "single", title: "One send at a time, until it is confirmed", duration: 400 * time.Millisecond, metrics: []metric{p50, p99},
 		contenders: func(b *bench) []contender {
-			lone := onAll(func(l *load) { l.producers, l.inFlight, l.senders, l.sendsFirst = 1, 1, 1, true })
-			return append(lone(b), contender{floor, "", b.syncedWrite})
+			return append(onAll(oneAtATime)(b), contender{floor, "", b.syncedWrite})
 		},
 		targets: []target{
 			{metric: p50, against: row{Broker: rabbitMQ}, bound: atMost, limit: 0.5},
@@ -100,7 +100,14 @@ var scenarios = []scenario{
 			{metric: throughput, against: row{Broker: natsFile}},
 		},
 	},
+	onStores("postgres", "The standard load on PostgreSQL", storeMetrics, func(*load) {}),
+	onStores("postgres-queues", "The same with 100 queues", storeMetrics, func(l *load) { l.queues, l.senders, l.receivers = 100, 100, 100 }),
+	onStores("postgres-single", "One send at a time on PostgreSQL", []metric{p50, p99}, oneAtATime),
+	inCluster("cluster", "The standard load in a cluster of two, with the CPU of both nodes", storeMetrics, func(*load) {}),
+	inCluster("cluster-single", "One send at a time in a cluster of two", []metric{p50, p99}, oneAtATime),
 }
+
+func oneAtATime(l *load) { l.producers, l.inFlight, l.senders, l.sendsFirst = 1, 1, 1, true }
 
 func changed(change func(*load)) load {
 	l := standardLoad

@@ -29,7 +29,7 @@ func under(l load) method {
 // falls into a later round, or into the pause before one: the latter counts
 // too, and is also reported apart.
 func chargingPauses(server *instance, round measureFunc) measureFunc {
-	rested := server.cpu()
+	rested, databaseRested := server.cpu(), server.databaseCPU()
 	return func(ctx context.Context, d time.Duration) (sample, error) {
 		between := server.cpu() - rested
 		s, err := round(ctx, d)
@@ -39,6 +39,10 @@ func chargingPauses(server *instance, round measureFunc) measureFunc {
 		rested = server.settle(ctx, 50*time.Millisecond)
 		s[betweenCPU] = micros(between) / s[messages]
 		s[serverCPU] += s[betweenCPU]
+		if server.database != 0 {
+			used := server.databaseCPU()
+			s[databaseCPU], databaseRested = micros(used-databaseRested)/s[messages], used
+		}
 		return s, nil
 	}
 }

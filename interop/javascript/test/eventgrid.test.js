@@ -13,7 +13,7 @@ import {
   generateSharedAccessSignature,
   isSystemEvent,
 } from "@azure/eventgrid";
-import { EventGridReceiverClient, EventGridSenderClient } from "@azure/eventgrid-namespaces";
+import { AzureKeyCredential as NamespaceKey, EventGridReceiverClient, EventGridSenderClient } from "@azure/eventgrid-namespaces";
 import { ServiceBusClient } from "@azure/service-bus";
 import { startAzurite } from "./azurite.js";
 import { api, control, host } from "./host.js";
@@ -133,8 +133,9 @@ test("a dead letter arrives in a blob container", async (t) => {
 test("pull delivery", async () => {
   const topic = await create({ kind: "namespace", key: key.key }, { deliveryConfiguration: { deliveryMode: "Queue" } });
   const endpoint = `http://${host.address}`;
-  const sender = new EventGridSenderClient(endpoint, key, topic, options);
-  const receiver = new EventGridReceiverClient(endpoint, key, topic, "sub", options);
+  const credential = new NamespaceKey(key.key); // this package's types have their own copy of the class
+  const sender = new EventGridSenderClient(endpoint, credential, topic, options);
+  const receiver = new EventGridReceiverClient(endpoint, credential, topic, "sub", options);
   const event = (/** @type {string} */ id) => ({ id, type: "Paid", source: "/shop", specVersion: "1.0", data });
   await sender.sendEvents(event("a"));
   await sender.sendEvents([event("b"), event("c")]);

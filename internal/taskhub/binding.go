@@ -97,7 +97,7 @@ func (h *Hub) setBinding(ctx context.Context, name string, settings *bindingDeta
 	h.service.admin.Lock()
 	defer h.service.admin.Unlock()
 	name, ctx = strings.ToLower(name), context.WithoutCancel(ctx)
-	if old := h.binding(name); old != nil && reflect.DeepEqual(old.settings, settings) {
+	if old := h.binding(name); old != nil && old.has(settings) {
 		return nil
 	}
 	config := depot.LaneConfig{Detail: laneDetail{Kind: intakeLane, Name: name, Binding: settings}}
@@ -116,6 +116,12 @@ func (h *Hub) setBinding(ctx context.Context, name string, settings *bindingDeta
 	err := h.depot.UpdateLane(ctx, lane, config)
 	h.log.Info("a binding was changed", "binding", name, "deleted", settings == nil)
 	return errors.Join(err, h.startBinding(lane))
+}
+
+// has looks at what is stored too, which differs after a change whose outcome was unknown.
+func (b *binding) has(settings *bindingDetail) bool {
+	var stored laneDetail
+	return b.intake.Detail(&stored) == nil && reflect.DeepEqual(stored.Binding, settings) && reflect.DeepEqual(b.settings, settings)
 }
 
 func (h *Hub) binding(name string) *binding {
@@ -190,9 +196,12 @@ func (h *Hub) Bindings(source string) (all []wire.TaskBinding, err error) {
 
 func (b *binding) describe() (wire.TaskBinding, error) {
 	t, err := b.hub.total(under(tallyKey, b.name))
-	s := b.settings
+	s, problem := b.settings, *cmp.Or(b.problem.Load(), new(""))
+	if _, unfit := b.hub.source(s.Source); unfit != nil { // which a binding at its cap has not met
+		problem = unfit.Error()
+	}
 	return wire.TaskBinding{
-		Hub: b.hub.name, Name: b.name, Problem: *cmp.Or(b.problem.Load(), new("")),
+		Hub: b.hub.name, Name: b.name, Problem: problem,
 		TaskBindingSettings: wire.TaskBindingSettings{
 			Source: s.Source, Orchestration: s.Orchestration, Version: s.Version, MaxRunning: s.MaxRunning, IDPrefix: s.IDPrefix, ContractVersions: s.ContractVersions,
 		},

@@ -144,7 +144,7 @@ func TestABindingOutlastsItsSourceAndAReset(t *testing.T) {
 	f := serve(t)
 	f.bind(wire.TaskBindingSettings{MaxRunning: 1})
 	check(f.namespace.DeleteQueue(t.Context(), "jobs"))
-	f.until(func() bool { return f.binding().Problem != "" })
+	f.equal(f.binding().Problem != "", true)
 	f.enqueue(numbered(2)...)
 	f.until(func() bool { return f.binding().Runs.Pending == 1 })
 	f.equal(f.binding().Problem, "")

@@ -100,3 +100,24 @@ func TestABindingSaysThatItsSourceTakesNoSendsAndLosesNothing(t *testing.T) {
 	f.until(func() bool { return f.binding().Runs.Pending == 2 })
 	f.equal(f.binding().Problem, "")
 }
+
+func TestABindingAtItsCapSaysThatItsSourceHasGone(t *testing.T) {
+	f := serve(t)
+	f.enqueue(numbered(1)...)
+	f.bind(wire.TaskBindingSettings{MaxRunning: 1})
+	f.until(func() bool { return f.binding().Runs.Pending == 1 })
+	check(f.namespace.DeleteQueue(t.Context(), "jobs"))
+	f.equal(strings.Contains(f.binding().Problem, "not found"), true)
+}
+
+func TestPuttingABindingBackUndoesAChangeThatSeemedToFail(t *testing.T) {
+	f := serve(t)
+	f.bind(wire.TaskBindingSettings{MaxRunning: 1})
+	f.disk.FailAfterCommit(errDisk)
+	err := f.hub.PutBinding(t.Context(), "jobs", wire.TaskBindingSettings{Source: "jobs", Orchestration: "job", MaxRunning: 2})
+	f.equal(errors.Is(err, broker.ErrOutcomeUnknown), true)
+	f.until(func() bool { _, err := f.hub.Describe(t.Context()); return err == nil })
+	f.bind(wire.TaskBindingSettings{MaxRunning: 1})
+	f.restart()
+	f.equal(f.binding().MaxRunning, 1)
+}

@@ -67,7 +67,7 @@ func (a *app) postEvents(hub string, batch wire.HubSending) (wire.HubSent, error
 	return call[wire.HubSent](a, http.MethodPost, "/eventhub/events", params("hub", hub), batch)
 }
 
-// eventSender is the [batcher] for a hub. A batch is neighbouring lines that go to the same place.
+// eventSender has the parts of a [batcher] for a hub. A batch is neighbouring lines that go to the same place.
 type eventSender struct {
 	lineSender
 	hub string
@@ -75,7 +75,7 @@ type eventSender struct {
 
 func (a *app) sendEventLines(hub, file string) error {
 	s := &eventSender{lineSender{app: a, noun: "event"}, hub}
-	if err := sendBatches(&s.lineSender, file, s); err != nil || a.json {
+	if err := sendBatches(&s.lineSender, file, batcher[placedEvent]{s.parse, s.together, s.send}); err != nil || a.json {
 		return err
 	}
 	return a.say(nil, "Sent %s to %s.", Quantity(s.sent, s.noun), hub)

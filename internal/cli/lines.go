@@ -18,10 +18,10 @@ const (
 )
 
 // batcher is what differs between sending lines to an entity and to a hub.
-type batcher[T any] interface {
-	parse(line []byte) (T, error)
-	together(a, b T) bool                // whether they may share a batch
-	send(batch []T, numbers []int) error // with the numbers of their lines
+type batcher[T any] struct {
+	parse    func(line []byte) (T, error)
+	together func(a, b T) bool                    // whether they may share a batch
+	send     func(batch []T, numbers []int) error // with the numbers of their lines
 }
 
 // lineSender counts what was sent, and words the errors that say so.

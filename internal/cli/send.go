@@ -99,7 +99,7 @@ func (a *app) sendOne(path string, m wire.Message) error {
 	}
 }
 
-// messageSender is the [batcher] for a queue or topic.
+// messageSender has the parts of a [batcher] for a queue or topic.
 type messageSender struct {
 	lineSender
 	path       string
@@ -108,7 +108,7 @@ type messageSender struct {
 
 func (a *app) sendLines(path, file string) error {
 	s := &messageSender{lineSender: lineSender{app: a, noun: "message"}, path: path}
-	if err := sendBatches(&s.lineSender, file, s); err != nil || a.json {
+	if err := sendBatches(&s.lineSender, file, batcher[wire.Message]{s.parse, s.together, s.send}); err != nil || a.json {
 		return err
 	} else if s.duplicates > 0 {
 		return a.say(nil, "Sent %s to %s, which dropped %d of them as duplicates.", Quantity(s.sent, s.noun), path, s.duplicates)

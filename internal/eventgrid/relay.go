@@ -38,13 +38,14 @@ func (s *Subscription) relay(parcels []*parcel) func(*depot.Tx) {
 		}
 		m := s.messageOf(p)
 		// One that could never be sent must not fail the commit of the others.
-		if err := fits(limits, m); errors.Is(err, broker.ErrMessageSizeExceeded) {
+		switch err := fits(limits, m); {
+		case errors.Is(err, broker.ErrMessageSizeExceeded):
 			p.result = failure(payloadTooLarge, err.Error())
-		} else if err != nil && limits.RequiresSession && m.SessionID == "" {
+		case err != nil && limits.RequiresSession && m.SessionID == "":
 			p.result = failure(noSession, "the queue has sessions: map a delivery attribute named SessionId")
-		} else if err != nil {
+		case err != nil:
 			p.result = failure(badRequest, err.Error())
-		} else {
+		default:
 			p.result, messages = wire.GridAttempt{Outcome: forwarded}, append(messages, m)
 		}
 	}

@@ -96,7 +96,7 @@ func fromURL(address, name string, options *container.ClientOptions) (*container
 type pinVersion struct{}
 
 func (pinVersion) Do(r *policy.Request) (*http.Response, error) {
-	r.Raw().Header["x-ms-version"] = []string{apiVersion} //nolint:staticcheck // the SDK's own spelling, which this replaces
+	r.Raw().Header["x-ms-version"] = []string{apiVersion} // the SDK's own spelling, which this replaces
 	return r.Next()
 }
 

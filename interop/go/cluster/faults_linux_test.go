@@ -1,0 +1,219 @@
+package cluster
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+	"sync"
+	"syscall"
+	"testing"
+	"time"
+)
+
+const (
+	failover = 10 * time.Second // what the docs promise after an owner's death
+	handover = 4 * time.Second  // less than it would take to wait for a lease
+	outlast  = 7 * time.Second  // longer than a lease
+)
+
+func TestHistoryUnderFaults(t *testing.T) {
+	t.Parallel()
+	c := newCluster(t, *full)
+	c.start()
+	pace, least := 150*time.Millisecond, 100
+	if *full {
+		pace, least = 80*time.Millisecond, 2000
+	}
+	r := &run{load: c.startLoad(pace), contested: map[*node]string{}}
+	for _, n := range c.nodes {
+		r.contested[n] = c.sessionQueueOn(n, "contested")
+	}
+	r.awaitFlow(c.nodes...)
+
+	if *full {
+		for _, n := range c.nodes {
+			r.kill(n)
+			r.freeze(n)
+		}
+		r.partitions()
+		r.restartAtOnce(c.nodes[1])
+		r.restartDatabase("the database stops for a while", c.database.Stop, outlast)
+		r.restartEtcd("etcd is down for a while", c.etcd.Stop, outlast)
+		r.restartEtcd("etcd loses its data", c.etcd.Wipe, 0)
+		r.killWithoutEtcd(c.nodes[2])
+	} else {
+		r.kill(c.nodes[0])
+		r.freeze(c.nodes[1])
+	}
+	r.restartDatabase("the database crashes", c.database.Kill, 0)
+	r.restartEtcd("etcd restarts", c.etcd.Stop, 0)
+	r.roll() // last, so that what is drained was read from the database
+
+	r.stop()
+	places := slices.DeleteFunc(r.drain(c, c.nodes[0]), func(place string) bool { return strings.HasPrefix(place, "contested") })
+	t.Log(&r.history)
+	if faults := r.check(places, least); faults != nil {
+		t.Errorf("%d promises were broken:\n%s", len(faults), strings.Join(faults[:min(len(faults), 40)], "\n"))
+	}
+}
+
+// A run is a load, and the faults that strike it one after another.
+type run struct {
+	*load
+	contested map[*node]string // a queue with sessions that each owns
+	contests  int
+}
+
+func (r *run) kill(victim *node) {
+	r.lose(victim, "is killed", failover, func() func() {
+		victim.kill()
+		return victim.start
+	})
+}
+
+func (r *run) freeze(victim *node) {
+	r.lose(victim, "is paused", failover, func() func() {
+		victim.signal(syscall.SIGSTOP)
+		return func() { victim.signal(syscall.SIGCONT) }
+	})
+}
+
+func (r *run) partitions() {
+	a, b, c := r.nodes[0], r.nodes[1], r.nodes[2]
+	r.lose(a, "loses the database", failover, func() func() { return a.cut(r.t, databaseHost) })
+	r.lose(b, "loses etcd", failover, func() func() { return b.cut(r.t, etcdHost) })
+	r.lose(c, "loses all but its clients", failover, func() func() { return c.cut(r.t, databaseHost, etcdHost, a.host, b.host) })
+	r.lose(b, "loses the database and its peers", failover, func() func() { return b.cut(r.t, databaseHost, a.host, c.host) })
+
+	// Both sides keep their leases, so nothing moves, and each serves only its own.
+	mend := a.cut(r.t, b.host, c.host)
+	pause(r.t.Context(), outlast)
+	mend()
+	r.wantUsable("node 0 finds its peers again", now(), failover, r.nodes...)
+}
+
+// lose takes a node away until the others have its entities, and then brings it back.
+func (r *run) lose(victim *node, how string, limit time.Duration, strike func() (mend func())) {
+	others := r.without(victim)
+	contests := []*contest{r.newContest(victim, victim), r.newContest(victim, others[0])}
+	mend := strike()
+	struck := now()
+	r.settle(others...)
+	r.wantUsable(fmt.Sprint(victim, " ", how), struck, limit, others...)
+	for _, c := range contests {
+		c.challenge(others[1])
+	}
+	mend()
+	mended := now()
+	var deciding sync.WaitGroup
+	for _, c := range contests {
+		deciding.Go(c.decide)
+	}
+	deciding.Wait()
+	r.settle(r.nodes...)
+	r.wantUsable(fmt.Sprint(victim, " is back"), mended, failover, others...)
+	r.awaitFlow(r.nodes...)
+}
+
+// A supervisor does this. The new process finds the old one's lease under its own address.
+func (r *run) restartAtOnce(victim *node) {
+	victim.kill()
+	struck := now()
+	victim.start()
+	r.settle(r.nodes...)
+	r.wantUsable(fmt.Sprint(victim, " is killed and restarted"), struck, failover, r.nodes...)
+}
+
+func (r *run) killWithoutEtcd(victim *node) {
+	r.etcd.Stop()
+	r.lose(victim, "is killed while etcd is down", failover, func() func() {
+		victim.kill()
+		return func() {
+			r.etcd.Restart()
+			victim.start()
+		}
+	})
+}
+
+func (r *run) restartDatabase(what string, stop func(), down time.Duration) {
+	stop()
+	if pause(r.t.Context(), down); down >= outlast {
+		for _, n := range r.nodes {
+			if err := n.call("GET", "/health", nil, nil); err == nil || !strings.Contains(err.Error(), "503") {
+				r.t.Errorf("without a database, the health of %s is %v", n, err)
+			}
+		}
+	}
+	check(r.t, r.database.Start())
+	back := now()
+	r.settle(r.nodes...)
+	r.wantUsable(what+", and is back", back, failover, r.nodes...)
+}
+
+func (r *run) restartEtcd(what string, stop func(), down time.Duration) {
+	struck := now()
+	stop()
+	pause(r.t.Context(), down)
+	r.etcd.Restart()
+	if *full {
+		pause(r.t.Context(), outlast) // or else the roll shows any harm
+	}
+	r.settle(r.nodes...)
+	r.wantUsable(what, struck, handover, r.nodes...)
+}
+
+func (r *run) roll() {
+	for _, n := range r.nodes {
+		struck := now()
+		n.stop()
+		r.settle(r.without(n)...)
+		n.start()
+		r.settle(r.nodes...)
+		r.wantUsable(fmt.Sprint(n, " is rolled"), struck, handover, r.without(n)...)
+		r.awaitFlow(n)
+	}
+}
+
+// A contest is a session that one receiver holds through its owner's fault, and that
+// a rival takes from the successor. The first then tries to settle.
+type contest struct {
+	*run
+	queue, session string
+	first, rival   *consumer
+}
+
+func (r *run) newContest(owner, through *node) *contest {
+	r.contests++
+	c := &contest{run: r, queue: r.contested[owner], session: fmt.Sprint("c", r.contests)}
+	p := r.producer(through, direct(c.queue), c.session)
+	defer p.close()
+	for i := range 2 {
+		eventually(r.t, "a contested message to be sent", func() error { return p.send(r.t.Context(), fmt.Sprint(c.session, "-", i)) })
+	}
+	c.first = c.hold(through)
+	return c
+}
+
+func (c *contest) hold(through *node) (h *consumer) {
+	ctx := c.t.Context()
+	eventually(c.t, "a contested session", func() (err error) {
+		if h, err = c.consumer(ctx, through, c.queue, c.session); err != nil {
+			return err
+		}
+		if err = h.receive(ctx, callLimit); err != nil {
+			h.close()
+		}
+		return err
+	})
+	return h
+}
+
+func (c *contest) challenge(through *node) { c.rival = c.hold(through) }
+
+func (c *contest) decide() {
+	if c.first.complete(c.t.Context()) == nil {
+		c.t.Errorf("the holder of the session %s could settle after another had taken it", c.session)
+	}
+	c.first.close()
+	c.rival.close()
+}

@@ -72,6 +72,8 @@ type guest struct {
 	serial uint64
 	ended  chan struct{}
 
+	sessions sessions
+
 	own     sync.Mutex
 	started map[uint64]*started // by the sender's id, until the last reply
 }
@@ -91,6 +93,7 @@ func (g *guest) serve() {
 	for _, s := range left {
 		s.cancel()
 	}
+	g.sessions.end(g.host)
 	g.Server.mu.Lock()
 	delete(g.guests, g)
 	g.Server.mu.Unlock()
@@ -182,6 +185,7 @@ func (g *guest) start(id uint64, payload []byte) error {
 			return
 		}
 		forget()
+		g.sessions.note(g.host, to, cmd, reply)
 		g.reply(id, frameLast, reply)
 	})
 	if err != nil {

@@ -49,10 +49,10 @@ func (r *recorder) explain(word string, since moment) string {
 	var lines []string
 	for _, f := range r.failures {
 		if f.end > since && strings.Contains(f.call, word) {
-			lines = append(lines, fmt.Sprintf("%s  %s, after %.1f s: %.200s", clockOf(f.end), f.call, (f.end-f.begin).Seconds(), f.err))
+			lines = append(lines, fmt.Sprintf("%s  %s, after %.1f s: %.110s", clockOf(f.end), f.call, (f.end-f.begin).Seconds(), f.err))
 		}
 	}
-	return strings.Join(lines[max(0, len(lines)-60):], "\n")
+	return strings.Join(lines[max(0, len(lines)-40):], "\n")
 }
 
 // timed makes a call, and then notes it with the lock held.

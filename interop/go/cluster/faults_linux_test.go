@@ -65,14 +65,14 @@ type run struct {
 }
 
 func (r *run) kill(victim *node) {
-	r.lose(victim, "is killed", failover, func() func() {
+	r.lose(victim, "is killed", true, func() func() {
 		victim.kill()
 		return victim.start
 	})
 }
 
 func (r *run) freeze(victim *node) {
-	r.lose(victim, "is paused", failover, func() func() {
+	r.lose(victim, "is paused", true, func() func() {
 		victim.signal(syscall.SIGSTOP)
 		return func() { victim.signal(syscall.SIGCONT) }
 	})
@@ -80,10 +80,10 @@ func (r *run) freeze(victim *node) {
 
 func (r *run) partitions() {
 	a, b, c := r.nodes[0], r.nodes[1], r.nodes[2]
-	r.lose(a, "loses the database", failover, func() func() { return a.cut(r.t, databaseHost) })
-	r.lose(b, "loses etcd", failover, func() func() { return b.cut(r.t, etcdHost) })
-	r.lose(c, "loses all but its clients", failover, func() func() { return c.cut(r.t, databaseHost, etcdHost, a.host, b.host) })
-	r.lose(b, "loses the database and its peers", failover, func() func() { return b.cut(r.t, databaseHost, a.host, c.host) })
+	r.lose(a, "loses the database", false, func() func() { return a.cut(r.t, databaseHost) })
+	r.lose(b, "loses etcd", false, func() func() { return b.cut(r.t, etcdHost) })
+	r.lose(c, "loses all but its clients", true, func() func() { return c.cut(r.t, databaseHost, etcdHost, a.host, b.host) })
+	r.lose(b, "loses the database and its peers", true, func() func() { return b.cut(r.t, databaseHost, a.host, c.host) })
 
 	// Both sides keep their leases, so nothing moves, and each serves only its own.
 	mend := a.cut(r.t, b.host, c.host)
@@ -93,13 +93,17 @@ func (r *run) partitions() {
 }
 
 // lose takes a node away until the others have its entities, and then brings it back.
-func (r *run) lose(victim *node, how string, limit time.Duration, strike func() (mend func())) {
+// It is gone if they do not hear from it at all meanwhile.
+func (r *run) lose(victim *node, how string, gone bool, strike func() (mend func())) {
 	others := r.without(victim)
 	contests := []*contest{r.newContest(victim, victim), r.newContest(victim, others[0])}
+	if gone { // its clients' sessions on other nodes must come free too
+		contests = append(contests, r.newContest(others[0], victim))
+	}
 	mend := strike()
 	struck := now()
 	r.settle(others...)
-	r.wantUsable(fmt.Sprint(victim, " ", how), struck, limit, others...)
+	r.wantUsable(fmt.Sprint(victim, " ", how), struck, failover, others...)
 	for _, c := range contests {
 		c.challenge(others[1])
 	}
@@ -126,7 +130,7 @@ func (r *run) restartAtOnce(victim *node) {
 
 func (r *run) killWithoutEtcd(victim *node) {
 	r.etcd.Stop()
-	r.lose(victim, "is killed while etcd is down", failover, func() func() {
+	r.lose(victim, "is killed while etcd is down", true, func() func() {
 		victim.kill()
 		return func() {
 			r.etcd.Restart()
@@ -174,8 +178,8 @@ func (r *run) roll() {
 	}
 }
 
-// A contest is a session that one receiver holds through its owner's fault, and that
-// a rival takes from the successor. The first then tries to settle.
+// A contest is a session that one receiver holds through a fault of its owner or its
+// own node, and that a rival then takes. The first then tries to settle.
 type contest struct {
 	*run
 	queue, session string

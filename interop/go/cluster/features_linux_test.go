@@ -183,8 +183,11 @@ func (s *stage) session() func() {
 	check(s.t, first.SetSessionState(patient(s.t), []byte("did 1"), nil))
 	s.next(first, "2")
 	return func() {
-		second, err := s.toNear.AcceptSessionForQueue(patient(s.t), queue, "cart", nil)
-		check(s.t, err)
+		var second *sb.SessionReceiver
+		eventually(s.t, "the session", func() (err error) { // the SDK does not retry this
+			second, err = s.toNear.AcceptSessionForQueue(patient(s.t), queue, "cart", nil)
+			return err
+		})
 		if state, err := second.GetSessionState(patient(s.t), nil); err != nil || string(state) != "did 1" {
 			s.t.Errorf("the session's state is %q, %v", state, err)
 		}

@@ -63,6 +63,9 @@ func (e *entity) reload(lease storage.LeaseID) (m reloaded) {
 	}
 	if m.err == nil {
 		m.state.lease, m.state.tenure = lease, tenure
+		if e.kind != journal.KindHub {
+			m.state.host.NoteUnheard() // the notice may have gone with the old state
+		}
 	}
 	return m
 }

@@ -255,6 +255,17 @@ func (h Host) Report(w watcher) {
 	h.e.notices = h.e.notices[:0]
 }
 
+// NoteUnheard has the next report name every queue that holds a message and has no receiver.
+func (h Host) NoteUnheard() {
+	for f := range h.e.families {
+		for _, q := range f.parts() {
+			if q != nil {
+				q.noteIfUnheard()
+			}
+		}
+	}
+}
+
 func (e *entity) notify(n notice) {
 	if e.hosted {
 		e.notices = append(e.notices, n)

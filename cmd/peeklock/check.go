@@ -20,6 +20,7 @@ import (
 
 func newCheck() *cobra.Command {
 	var printModel bool
+	var flagged []string
 	cmd := &cobra.Command{
 		Use:   "check FILE|DIR...",
 		Short: "Check config files and workflows without starting a server",
@@ -27,14 +28,24 @@ func newCheck() *cobra.Command {
 			"and folders of Logic Apps as it would with --workflows.\n" +
 			"The exit status is 1 if there are errors, and 0 if there are only warnings.",
 		Args: func(_ *cobra.Command, paths []string) error {
-			if len(paths) == 0 {
+			if len(paths)+len(flagged) == 0 {
 				return errors.New("no file was given: write peeklock check Config.json")
 			}
 			return nil
 		},
-		RunE: func(cmd *cobra.Command, paths []string) error { return check(cmd, paths, printModel) },
+		RunE: func(cmd *cobra.Command, paths []string) error { return check(cmd, append(flagged, paths...), printModel) },
 	}
 	cmd.Flags().BoolVar(&printModel, "print", false, "print what was understood, without secrets: one Config.json, then the workflows")
+	// These let a line of serve's be checked as it stands.
+	cmd.Flags().Func("config", "check this `FILE` too", func(paths string) error {
+		flagged = append(flagged, strings.Split(paths, ",")...)
+		return nil
+	})
+	cmd.Flags().Func("workflows", "check this `DIR` too", func(path string) error {
+		flagged = append(flagged, path)
+		return nil
+	})
+	cmd.PersistentPreRun = func(*cobra.Command, []string) {} // the server's variables add no files
 	return cmd
 }
 
@@ -128,7 +139,11 @@ func summarize(content *config.Config) []string {
 		counts = append(counts, cli.Quantity(n, "event hub"))
 	}
 	if n := len(content.GridTopics); n > 0 {
-		counts = append(counts, cli.Quantity(n, "Event Grid topic"))
+		routes := 0
+		for _, topic := range content.GridTopics {
+			routes += len(topic.Subscriptions)
+		}
+		counts = append(counts, cli.Quantity(n, "Event Grid topic")+" with "+cli.Quantity(routes, "event subscription"))
 	}
 	if n := len(content.TaskHubs); n > 0 {
 		counts = append(counts, cli.Quantity(n, "task hub"))

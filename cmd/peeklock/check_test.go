@@ -26,9 +26,12 @@ func checkText(t *testing.T, content string, flags ...string) (stdout, stderr st
 
 func TestCheckAcceptsTheExample(t *testing.T) {
 	example := string(must(os.ReadFile("../../docs/Config.example.json")))
-	const summary = "ok: 3 queues, 1 topic, 3 subscriptions, 3 rules, 1 key, 1 event hub, 2 Event Grid topics, 1 task hub, 0 warnings\n"
+	const summary = "ok: 3 queues, 1 topic, 3 subscriptions, 3 rules, 1 key, 1 event hub, 2 Event Grid topics with 2 event subscriptions, 1 task hub, 0 warnings\n"
 	if stdout, stderr, err := checkText(t, example); stdout != summary || stderr != "" || err != nil {
 		t.Error(stdout, stderr, err)
+	}
+	if _, stderr, err := checkText(t, example, "--config", "absent.json"); err == nil || !strings.Contains(stderr, "absent.json") {
+		t.Error(stderr, err)
 	}
 	stdout, stderr, err := checkText(t, example, "--print")
 	if !json.Valid([]byte(stdout)) || !strings.Contains(stdout, `"total > @limit"`) || strings.Contains(stdout, "replace-this-secret") || stderr != summary || err != nil {
@@ -58,7 +61,7 @@ func TestCheckCallsNoWebhookAndWarnsOfWhatNeedsDev(t *testing.T) {
 	const file = `{"Peeklock": {"EventGrid": {"Topics": [{"Name": "orders", "Key": "hush", "Subscriptions": [{"Name": "hook", "Properties":
 		{"destination": {"endpointType": "WebHook", "properties": {"endpointUrl": "%s/in?code=hush"}}}}]}]}}}`
 	stdout, stderr, err := checkText(t, fmt.Sprintf(file, hook.URL), "--print")
-	if err != nil || !strings.HasSuffix(stderr, "1 Event Grid topic, 0 warnings\n") || !strings.Contains(stdout, hook.URL+"/in") || strings.Contains(stdout, "hush") {
+	if err != nil || !strings.HasSuffix(stderr, "1 Event Grid topic with 1 event subscription, 0 warnings\n") || !strings.Contains(stdout, hook.URL+"/in") || strings.Contains(stdout, "hush") {
 		t.Error(stdout, stderr, err)
 	}
 	stdout, stderr, err = checkText(t, fmt.Sprintf(file, "http://app.invalid"))

@@ -100,12 +100,12 @@ func TestFlagsOverrideTheEnvironment(t *testing.T) {
 func TestTheBannerListsTopicsAndHidesAFilesRootKey(t *testing.T) {
 	t.Chdir(t.TempDir())
 	const config = `{"UserConfig": {"Namespaces": [{"Name": "n", "Topics": [{"Name": "events"}]}]},
-		"Peeklock": {"Keys": [{"Name": "RootManageSharedAccessKey", "Key": "hush;hush", "Rights": ["Manage"]}]}}`
+		"Peeklock": {"EventGrid": {"Topics": [{"Name": "routed"}]}, "Keys": [{"Name": "RootManageSharedAccessKey", "Key": "hush;hush", "Rights": ["Manage"]}]}}`
 	if err := os.WriteFile("Config.json", []byte(config), 0o600); err != nil {
 		t.Fatal(err)
 	}
 	out := serveBriefly(t, "--memory", "--listen", "127.0.0.1:0", "--config", "Config.json")
-	if !strings.Contains(out, "  Topics:     events\n") || strings.Contains(out, "hush") {
+	if !strings.Contains(out, "  Topics:     events\n  Event Grid: routed\n") || strings.Contains(out, "hush") {
 		t.Error(out)
 	}
 }

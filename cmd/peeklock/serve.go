@@ -15,6 +15,7 @@ import (
 	"github.com/peeklock/peeklock/actors"
 	"github.com/peeklock/peeklock/broker"
 	"github.com/peeklock/peeklock/internal/connstr"
+	"github.com/peeklock/peeklock/internal/eventgrid"
 	"github.com/peeklock/peeklock/internal/listener"
 	"github.com/peeklock/peeklock/server"
 )
@@ -136,7 +137,7 @@ func serve(ctx context.Context, config server.Config, out io.Writer, ready strin
 }
 
 func announce(out io.Writer, srv *server.Server, config server.Config) {
-	var addresses, queues, topics []string
+	var addresses, queues, topics, hubs []string
 	for _, addr := range srv.Addrs() {
 		addresses = append(addresses, addr.String())
 	}
@@ -150,6 +151,9 @@ func announce(out io.Writer, srv *server.Server, config server.Config) {
 	for _, t := range srv.Namespace().Topics() {
 		topics = append(topics, t.Name())
 	}
+	for _, h := range (actors.Plumbing{Namespace: srv.Namespace()}).Hubs() {
+		hubs = append(hubs, h.Name())
+	}
 
 	var text strings.Builder
 	line := func(label, value string) {
@@ -162,6 +166,8 @@ func announce(out io.Writer, srv *server.Server, config server.Config) {
 	line("Node", srv.Node())
 	line("Queues", cmp.Or(firstFew(queues), "none; add one with --queue NAME"))
 	line("Topics", firstFew(topics))
+	line("Event hubs", firstFew(hubs))
+	line("Event Grid", firstFew(eventgrid.TopicNames(srv.Namespace())))
 	line("Workflows", config.Workflows)
 	connections := srv.PrintableConnectionStrings()
 	if to, err := connstr.Parse(connections[len(connections)-1]); err == nil && to.TLS && config.TLSCertFile == "" {

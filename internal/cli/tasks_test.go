@@ -165,7 +165,7 @@ func TestAnOrchestrationFromStartToPurge(t *testing.T) {
 	sh := start(t, false)
 	sh.ok("task list").has("No instances")
 	sh.fails("task list --taskhub nope").has("no task hub")
-	if _, remarks, _ := sh.run("task start sum --taskhub defualt"); !strings.Contains(remarks, "defualt has no worker") {
+	if _, remarks, _ := sh.run("task start sum --taskhub standard"); !strings.Contains(remarks, "standard has no worker") {
 		t.Error(remarks)
 	}
 	sh.input("\ufeff{\"n\": 1}\r\n").ok("task start sum --id a --file - --tag", "k="+steering).is("a\n")

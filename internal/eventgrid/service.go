@@ -71,6 +71,14 @@ func Open(options Options) (*Service, error) {
 	return s, nil
 }
 
+// TopicNames returns the stored topics' names, wherever the service runs.
+func TopicNames(namespace *actors.Namespace) (names []string) {
+	for _, d := range depot.List(namespace, depotPrefix) {
+		names = append(names, strings.TrimPrefix(d.Name(), depotPrefix))
+	}
+	return names
+}
+
 // Close returns once no goroutine of the service is running. Publishing and changes
 // then get [broker.ErrClosed], since a successor may have other subscriptions.
 func (s *Service) Close() {

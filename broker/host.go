@@ -73,7 +73,7 @@ func (h Host) Send(now time.Time, q *Queue, target string, envelopes []payload.E
 	if target == "" {
 		return q.send(now, envelopes)
 	}
-	err := q.checkVia(sizeOf(envelopes))
+	err := q.checkVia(sizeOf(envelopes), false)
 	if err == nil {
 		q.sendVia(target, envelopes)
 	}

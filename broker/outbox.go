@@ -69,9 +69,13 @@ func (q *Queue) forwardOne() bool {
 
 // checkVia lets messages for other entities pass through a full one, so that it
 // can be drained by transactions. They do count, should they pile up.
-func (q *Queue) checkVia(size int) error {
-	if size == 0 {
+// What a workflow takes from it is no client's send, and passes while sending is switched off.
+func (q *Queue) checkVia(size int, toDepots bool) error {
+	switch {
+	case size == 0:
 		return nil
+	case toDepots:
+		return q.checkRoom(size, viaAllowance)
 	}
 	return cmp.Or(q.checkSend(nil, 0), q.checkRoom(size, viaAllowance))
 }

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"fmt"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/peeklock/peeklock/internal/journal"
@@ -82,8 +83,10 @@ func (t *transaction) Send(target string, envelopes []payload.Envelope) {
 // Check returns the error that Commit would.
 func (t *transaction) Check() error {
 	q, count, viaSize := t.queue, len(t.settlements)+len(t.cancels)+len(t.sends), 0
+	toDepots := true
 	for _, send := range t.via {
 		count, viaSize = count+len(send.envelopes), viaSize+sizeOf(send.envelopes)
+		toDepots = toDepots && strings.HasPrefix(send.target, journal.DepotMark)
 	}
 	if err := q.checkTransactionSize(count); err != nil {
 		return err
@@ -91,7 +94,7 @@ func (t *transaction) Check() error {
 	if _, err := q.lookUp(t.cancels, scheduled.is, "scheduled message"); err != nil {
 		return err
 	}
-	if err := cmp.Or(q.checkVia(viaSize), q.checkRoom(-t.freed(), 0)); err != nil || len(t.sends) == 0 {
+	if err := cmp.Or(q.checkVia(viaSize, toDepots), q.checkRoom(-t.freed(), 0)); err != nil || len(t.sends) == 0 {
 		return err
 	}
 	return cmp.Or(q.config.checkOnePartition(t.sends, "transaction"), q.checkSend(t.sends, t.freed()))

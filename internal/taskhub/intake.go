@@ -5,7 +5,6 @@ import (
 	"context"
 	"encoding/json"
 	"errors"
-	"fmt"
 	"time"
 
 	"github.com/peeklock/peeklock/actors"
@@ -105,9 +104,7 @@ func (b *binding) ship(ctx context.Context, source *actors.Queue) error {
 		tx.Send(b.hub.depot.Target(), runs...)
 	}
 	if err := tx.Commit(context.WithoutCancel(ctx)); err != nil {
-		if release(source, messages); errors.Is(err, broker.ErrEntityDisabled) {
-			return fmt.Errorf("a binding passes each message on through its source, which must take sends: %w", err)
-		}
+		release(source, messages)
 		return err
 	}
 	return b.awaitTaken(ctx, t.Taken+int64(len(runs)))

@@ -179,9 +179,6 @@ func (l *listener) fire(ctx context.Context, h *holding, from *actors.Receiver, 
 			tx.Complete(from, m)
 		}
 		err := l.trigger.Start(ctx, firing, &tx)
-		if errors.Is(err, broker.ErrEntityDisabled) {
-			return fmt.Errorf("auto-complete passes each message on through its source, which must take sends, so enable that or use a peek-lock trigger: %w", err)
-		}
 		for i := 0; err == nil && i < len(messages); i++ {
 			l.held.settled(messages[i].LockToken)
 		}

@@ -95,15 +95,12 @@ func TestAnOutageFromAnyCommitOnRepeatsAndLosesNothing(t *testing.T) {
 	}
 }
 
-func TestAnAutoCompleteTriggerSaysThatItsSourceTakesNoSends(t *testing.T) {
+func TestAnAutoCompleteTriggerDrainsASourceThatTakesNoSends(t *testing.T) {
 	inBubble(t, form{}, func(r *rig) {
 		r.create(false)
 		r.send("a")
 		must(0, r.namespace.UpdateQueue(r.Context(), "shop/in", broker.QueueConfig{SendDisabled: true, MaxDeliveryCount: 1}))
 		r.run(r.autoComplete(), r.tell("1"))
-		r.wantMention(r.workflow().Trigger.Problem, "use a peek-lock trigger")
-		must(0, r.namespace.UpdateQueue(r.Context(), "shop/in", broker.QueueConfig{}))
-		r.pass(time.Second)
 		r.want("problem, and sent", r.workflow().Trigger.Problem+r.bodies(r.out()), "1")
 	})
 }

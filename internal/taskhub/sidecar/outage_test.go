@@ -90,13 +90,11 @@ func TestWorkersHearOfANameWhoseFirstUseFailed(t *testing.T) {
 	}
 }
 
-func TestABindingSaysThatItsSourceTakesNoSendsAndLosesNothing(t *testing.T) {
+func TestABindingDrainsASourceThatTakesNoSends(t *testing.T) {
 	f := serve(t)
 	f.enqueue(numbered(2)...)
 	check(f.namespace.UpdateQueue(t.Context(), "jobs", broker.QueueConfig{SendDisabled: true, MaxDeliveryCount: 1}))
 	f.bind(wire.TaskBindingSettings{})
-	f.until(func() bool { return strings.Contains(f.binding().Problem, "must take sends") })
-	check(f.namespace.UpdateQueue(t.Context(), "jobs", broker.QueueConfig{}))
 	f.until(func() bool { return f.binding().Runs.Pending == 2 })
 	f.equal(f.binding().Problem, "")
 }

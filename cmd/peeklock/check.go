@@ -33,7 +33,9 @@ func newCheck() *cobra.Command {
 			}
 			return nil
 		},
-		RunE: func(cmd *cobra.Command, paths []string) error { return check(cmd, append(flagged, paths...), printModel) },
+		RunE: func(cmd *cobra.Command, paths []string) error {
+			return check(cmd, append(flagged, paths...), printModel)
+		},
 	}
 	cmd.Flags().BoolVar(&printModel, "print", false, "print what was understood, without secrets: one Config.json, then the workflows")
 	// These let a line of serve's be checked as it stands.

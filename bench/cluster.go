@@ -13,7 +13,6 @@ import (
 
 	"github.com/peeklock/peeklock/internal/client"
 	"github.com/peeklock/peeklock/internal/connstr"
-	"github.com/peeklock/peeklock/internal/storage/postgres/pgtest"
 	"github.com/peeklock/peeklock/internal/wire"
 )
 
@@ -32,7 +31,7 @@ func inCluster(name, title string, metrics []metric, change func(*load)) scenari
 	}
 	s.contenders = func(b *bench) []contender {
 		etcd, missing := b.findEtcd()
-		if !b.canRun(cmp.Or(pgtest.Find(), missing)) {
+		if !b.canRun(cmp.Or(findPostgres(), missing)) {
 			return nil
 		}
 		try := under(changed(change))

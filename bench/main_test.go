@@ -11,6 +11,7 @@ import (
 
 	"github.com/peeklock/peeklock/actors"
 	"github.com/peeklock/peeklock/broker"
+	"github.com/peeklock/peeklock/internal/storage/postgres/pgtest"
 )
 
 func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
@@ -21,7 +22,7 @@ func TestStandardLoadOnTheRealBinary(t *testing.T) {
 	}
 	dir := t.TempDir()
 	out := filepath.Join(dir, "result.json")
-	args := []string{"-only", "standard", "-brokers", peeklock, "-rounds", "1", "-scale", "0.05", "-dir", dir, "-out", out}
+	args := []string{"-only", "standard,postgres", "-brokers", peeklock, "-rounds", "1", "-scale", "0.05", "-dir", dir, "-out", out}
 	if err := runScenarios(t.Context(), args); err != nil {
 		t.Fatal(err)
 	}
@@ -34,6 +35,16 @@ func TestStandardLoadOnTheRealBinary(t *testing.T) {
 			t.Errorf("%s is %v", m, got)
 		}
 	}
+	t.Run("on PostgreSQL", func(t *testing.T) {
+		pgtest.Require(t)
+		if inMemory(os.TempDir()) {
+			t.Skip("it needs TMPDIR on a disk")
+		}
+		rows := r.Scenarios["postgres"]
+		if postgres, pebble := rows[0].Rounds[0], rows[1].Rounds[0]; postgres[databaseCPU] <= 0 || postgres[serverCPU] <= 0 || pebble[databaseCPU] != 0 {
+			t.Errorf("on PostgreSQL %v, on Pebble %v", postgres, pebble)
+		}
+	})
 }
 
 func TestAMessageLeftInTheStoreIsFound(t *testing.T) {

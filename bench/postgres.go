@@ -21,7 +21,7 @@ func onStores(name, title string, metrics []metric, change func(*load)) scenario
 		name: name, title: title, duration: 2 * time.Second, metrics: metrics,
 		targets: []target{{metric: metrics[0], variant: onPostgres}, {metric: metrics[1], variant: onPostgres}},
 		contenders: func(b *bench) []contender {
-			if !b.canRun(pgtest.Find()) {
+			if !b.canRun(findPostgres()) {
 				return nil
 			}
 			try := under(changed(change))
@@ -34,7 +34,15 @@ func variantOf(variant string, try method, start starter) contender {
 	return contender{peeklock, variant, func(ctx context.Context) (trial, error) { return try(ctx, start) }}
 }
 
-// canRun says why a scenario is left out, if a program that it needs is missing.
+// findPostgres also looks at TMPDIR, which gets the data since the folder of the run may be closed to the database's user.
+func findPostgres() error {
+	if inMemory(os.TempDir()) {
+		return errors.New("PostgreSQL's data would be in memory, where a sync is free: set TMPDIR to a folder on a disk")
+	}
+	return pgtest.Find()
+}
+
+// canRun says why a scenario is left out, if something that it needs is missing.
 func (b *bench) canRun(missing error) bool {
 	if missing != nil {
 		fmt.Fprintln(b.progress, "  SKIPPED:", missing)
@@ -52,9 +60,6 @@ type deployment struct {
 
 // deploy starts a database that holds the load's entities, and n servers.
 func (b *bench) deploy(ctx context.Context, l load, n int, flags ...string) (_ *deployment, err error) {
-	if inMemory(os.TempDir()) { // the folder of the run may be closed to the database's user
-		return nil, errors.New("PostgreSQL's data would be in memory, where a sync is free: set TMPDIR to a folder on a disk")
-	}
 	d := &deployment{}
 	if d.dir, err = os.MkdirTemp(b.dir, "peeklock"); err != nil {
 		return nil, err

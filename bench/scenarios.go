@@ -101,7 +101,7 @@ var scenarios = []scenario{
 		},
 	},
 	onStores("postgres", "The standard load on PostgreSQL", storeMetrics, func(*load) {}),
-	onStores("postgres-queues", "The same with 100 queues", storeMetrics, func(l *load) { l.queues, l.senders, l.receivers = 100, 100, 100 }),
+	onStores("postgres-queues", "The standard load with 100 queues on PostgreSQL", storeMetrics, func(l *load) { l.queues, l.senders, l.receivers = 100, 100, 100 }),
 	onStores("postgres-single", "One send at a time on PostgreSQL", []metric{p50, p99}, oneAtATime),
 	inCluster("cluster", "The standard load in a cluster of two, with the CPU of both nodes", storeMetrics, func(*load) {}),
 	inCluster("cluster-single", "One send at a time in a cluster of two", []metric{p50, p99}, oneAtATime),

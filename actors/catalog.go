@@ -25,6 +25,8 @@ type catalog struct {
 	mark   int64
 	stale  map[string]bool // names that are yet to be read
 	closed bool
+
+	inherited sync.Map // an entity's id to the lease under which its last actor here may have left it taken
 }
 
 func (c *catalog) close() {
@@ -101,11 +103,33 @@ func (n *node) mirror(record journal.Entity) error {
 		return nil
 	}
 	n.forget(e)
-	e = n.ns.outsideOf(record)
+	n.adopt(record, all)
+	return nil
+}
+
+// adopt starts an actor that has no state yet.
+func (n *node) adopt(record journal.Entity, all descriptions) {
+	e := n.ns.outsideOf(record)
 	e.directory.reset(all)
 	e.shelf.publish(journal.Revision{}, nil)
 	n.ns.add(map[*entity]*state{e: nil})
-	return nil
+}
+
+// revive replaces the actor of an entity whose deletion has failed. It needs no store,
+// or callers would hear "not found" until that is back, and take the deletion for done.
+func (n *node) revive(e *entity, lease storage.LeaseID) {
+	c := &n.catalog
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if n.ns.entity(e.name) != e {
+		return
+	}
+	all := descriptions{*e.directory.root.Load()}
+	for _, about := range e.directory.list() {
+		all = append(all, *about.Load())
+	}
+	c.inherited.Store(e.id, lease)
+	n.adopt(journal.Entity{ID: e.id, Name: e.name, Kind: e.kind}, all)
 }
 
 // forget ends the actor of an entity that is gone. It may be nil.
@@ -183,24 +207,39 @@ func (n *node) commit(group storage.Group) error {
 // erase deletes an entity whose actor here has stopped. It takes the entity first,
 // but for one that was idle: only the tenure that found it so may say that.
 func (n *node) erase(e *entity) (err error) {
-	ns, tenure := n.ns, e.idleUnder.Load()
+	lease, tenure := n.lease.ID(), e.idleUnder.Load()
 	if tenure == nil {
 		tenure = new(storage.Tenure)
-		*tenure, _, err = n.take(e, n.lease.ID())
+		if *tenure, _, err = n.take(e, lease); err == nil {
+			err = n.checkDelivered(e)
+		}
 	}
 	if err == nil {
 		err = n.commit(storage.Group{
 			Ops: journal.DeleteOps(e.id, e.name), Tenure: *tenure, Announce: []string{strings.ToLower(e.name)}, Ends: []storage.Subject{tenure.Subject},
 		})
 	}
-	ns.drop(e)
-	n.catalog.doubt(e.name) // if it is still there, it gets a new actor
+	if err == nil || errors.Is(err, journal.ErrNoEntity) {
+		n.ns.drop(e)
+	} else {
+		n.revive(e, lease)
+	}
+	n.catalog.doubt(e.name)
 	n.spread()
 	switch {
 	case errors.Is(err, journal.ErrNoEntity):
 		return errDeleted
 	case err != nil && !errors.Is(err, broker.ErrOutcomeUnknown):
 		return fmt.Errorf("%w: %w", broker.ErrUnavailable, err)
+	}
+	return err
+}
+
+// checkDelivered guards the transfers of an actor that stopped with no state, as in a move.
+func (n *node) checkDelivered(e *entity) error {
+	waiting, err := journal.HasTransfers(n.store, e.id)
+	if waiting {
+		return errors.New("it still has messages to deliver to other entities: try again")
 	}
 	return err
 }

@@ -54,6 +54,7 @@ func (a *queueActor) closeShipment(m shipped) {
 // shipment will follow.
 func (e *entity) carry(load *shipment.Shipment, offer [2]int64) (verdict shipment.Verdict) {
 	n := e.ns
+	known := n.entity(load.Target)
 	err := catching(func() error {
 		target, err := n.find(load.Target)
 		if err != nil && n.node != nil { // it may be news here
@@ -83,10 +84,21 @@ func (e *entity) carry(load *shipment.Shipment, offer [2]int64) (verdict shipmen
 		}
 		return reply.Err
 	})
-	if errors.Is(err, broker.ErrEntityNotFound) {
+	if errors.Is(err, broker.ErrEntityNotFound) && (n.node == nil || e.findsGone(load.Target, known)) {
 		verdict.Refused = slices.Repeat([]journal.Cause{journal.TargetMissing}, len(load.Parcels))
 	} else if err != nil {
 		_ = clockx.SleepUntil(n.life, clockx.Real(), clockx.Real().Now().Add(reloadPause)) // a shutdown cuts it short
 	}
 	return verdict
+}
+
+// findsGone asks the store about a target that a node has called missing: its deletion may
+// yet fail, or another may have its name. An entity that is itself being deleted does not
+// wait for a target that is too, since that may be waiting for it.
+func (e *entity) findsGone(target string, known *entity) bool {
+	record, err := journal.ReadEntity(e.ns.store, target)
+	if err != nil {
+		return errors.Is(err, journal.ErrNoEntity)
+	}
+	return known != nil && known.id == record.ID && errors.Is(e.whyClosed(), broker.ErrEntityNotFound)
 }

@@ -21,6 +21,7 @@ type recovery struct {
 	loading bool         // a load is running
 	timer   clockx.Timer // a load is waiting for its turn
 	last    time.Time    // when the last one began, in real time
+	begun   bool         // it has been without a state before
 	retired bool         // the actor has stopped
 }
 
@@ -61,6 +62,9 @@ func (e *entity) reload(lease storage.LeaseID) (m reloaded) {
 	if m.err == nil {
 		m.state, m.err = e.load(record, e.ns.store)
 	}
+	if node := e.ns.node; node != nil && tenure.Epoch != 0 && !node.lease.Holds(lease) {
+		node.catalog.doubt(e.name) // the load may have published descriptions that a successor has changed
+	}
 	if m.err == nil {
 		m.state.lease, m.state.tenure = lease, tenure
 		if e.kind != journal.KindHub {
@@ -91,6 +95,12 @@ func (a *queueActor) recover() {
 	rec := &a.recovery
 	if a.flight != nil || rec.retired {
 		return
+	}
+	if node := a.ns.node; node != nil && !rec.begun {
+		rec.begun = true
+		if lease, ok := node.catalog.inherited.LoadAndDelete(a.id); ok {
+			a.seat.taken = lease.(storage.LeaseID)
+		}
 	}
 	if a.isAway() {
 		a.relay()

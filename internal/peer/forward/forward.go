@@ -36,6 +36,9 @@ const (
 	opennessHeader = "Peeklock-Openness"
 )
 
+// proxyHeaders are those that [httputil.ReverseProxy] drops. A workflow sees them on any node.
+var proxyHeaders = []string{"Forwarded", "X-Forwarded-For", "X-Forwarded-Host", "X-Forwarded-Proto"}
+
 // Openness is how little a node asks of its callers.
 type Openness int
 
@@ -193,9 +196,36 @@ func (f *Forwarder) serveHere(w http.ResponseWriter, r *http.Request) bool {
 			<-cut
 		}
 	}()
-	t.handler.ServeHTTP(w, r.WithContext(ctx))
+	answer := &watched{ResponseWriter: w}
+	t.handler.ServeHTTP(answer, r.WithContext(ctx))
+	if !answer.begun && t.ctx.Err() != nil { // net/http would make that silence a 200
+		unavailable(w, "this service is moving to another node, so this may or may not have happened")
+	}
 	return true
 }
+
+// watched notes whether a handler has begun its answer.
+type watched struct {
+	http.ResponseWriter
+	begun bool
+}
+
+func (w *watched) WriteHeader(status int) {
+	w.begun = true
+	w.ResponseWriter.WriteHeader(status)
+}
+
+func (w *watched) Write(b []byte) (int, error) {
+	w.begun = true
+	return w.ResponseWriter.Write(b)
+}
+
+func (w *watched) FlushError() error {
+	w.begun = true
+	return http.NewResponseController(w.ResponseWriter).Flush()
+}
+
+func (w *watched) Unwrap() http.ResponseWriter { return w.ResponseWriter }
 
 var errNotSent = errors.New("the node was not reached")
 
@@ -209,6 +239,12 @@ func (f *Forwarder) send(w http.ResponseWriter, r *http.Request, home string) (a
 		Transport: f.transport, ErrorLog: f.server.ErrorLog,
 		Rewrite: func(p *httputil.ProxyRequest) {
 			p.Out.URL.Scheme, p.Out.URL.Host, p.Out.URL.RawQuery = "http", home, r.URL.RawQuery
+			// HTTP/2 refuses an offer to upgrade, which no service would take up.
+			p.Out.Header.Del("Connection")
+			p.Out.Header.Del("Upgrade")
+			for _, name := range proxyHeaders {
+				p.Out.Header[name] = r.Header[name]
+			}
 			p.Out.Header.Set(clientHeader, r.RemoteAddr)
 			p.Out.Header.Set(tlsHeader, strconv.FormatBool(r.TLS != nil))
 			p.Out.Header.Set(opennessHeader, strconv.Itoa(int(f.Openness)))

@@ -102,3 +102,34 @@ func TestAStreamFlowsUntilTheServicesMove(t *testing.T) {
 		t.Error("the stream outlived the term")
 	}
 }
+
+// Java's HttpClient and curl --http2 offer that on every plain connection.
+func TestAnOfferToUpgradeIsPassedOverAndAProxysHeadersAreKept(t *testing.T) {
+	door, _ := pair(t, Closed, Closed, func(w http.ResponseWriter, r *http.Request) {
+		fmt.Fprint(w, r.Header["X-Forwarded-For"], r.Header["Forwarded"], r.Header["X-Forwarded-Host"])
+	})
+	answer := post(t, door, http.Header{
+		"Connection": {"Upgrade, HTTP2-Settings"}, "Upgrade": {"h2c"}, "Http2-Settings": {"AAMAAABk"},
+		"X-Forwarded-For": {"192.0.2.1"}, "Forwarded": {"proto=https"},
+	})
+	defer answer.Body.Close()
+	if got, _ := io.ReadAll(answer.Body); string(got) != "[192.0.2.1] [proto=https] []" {
+		t.Errorf("%s: %s", answer.Status, got)
+	}
+}
+
+func TestARequestThatAMoveCutsShortIsNoSuccess(t *testing.T) {
+	begun := make(chan struct{})
+	door, endTerm := pair(t, Closed, Closed, func(_ http.ResponseWriter, r *http.Request) {
+		close(begun)
+		<-r.Context().Done() // as gRPC's server does, it takes the client for gone
+	})
+	go func() {
+		<-begun
+		endTerm()
+	}()
+	answer := post(t, door, http.Header{})
+	if answer.Body.Close(); answer.StatusCode != http.StatusServiceUnavailable {
+		t.Error(answer.Status)
+	}
+}

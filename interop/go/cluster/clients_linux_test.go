@@ -216,6 +216,22 @@ func (c *consumer) complete(ctx context.Context) error {
 		func(s span) { m.delivery.completion = &s })
 }
 
+// hold waits for a session and its first message. It belongs on the test's goroutine.
+func (r *recorder) hold(through *node, queue, session string) (c *consumer) {
+	through.t.Helper()
+	ctx := through.t.Context()
+	eventually(through.t, "the session "+session, func() (err error) {
+		if c, err = r.consumer(ctx, through, queue, session); err != nil {
+			return err
+		}
+		if err = c.receive(ctx, callLimit); err != nil {
+			c.close()
+		}
+		return err
+	})
+	return c
+}
+
 // consume opens receivers, one after another, until ctx ends. Each holds a message for
 // up to dwell. They are short-lived, since a new one shows most: it must get nothing stale.
 func (r *recorder) consume(ctx context.Context, through *node, place string, sessions []string, dwell time.Duration) {

@@ -194,25 +194,11 @@ func (r *run) newContest(owner, through *node) *contest {
 	for i := range 2 {
 		eventually(r.t, "a contested message to be sent", func() error { return p.send(r.t.Context(), fmt.Sprint(c.session, "-", i)) })
 	}
-	c.first = c.hold(through)
+	c.first = c.hold(through, c.queue, c.session)
 	return c
 }
 
-func (c *contest) hold(through *node) (h *consumer) {
-	ctx := c.t.Context()
-	eventually(c.t, "a contested session", func() (err error) {
-		if h, err = c.consumer(ctx, through, c.queue, c.session); err != nil {
-			return err
-		}
-		if err = h.receive(ctx, callLimit); err != nil {
-			h.close()
-		}
-		return err
-	})
-	return h
-}
-
-func (c *contest) challenge(through *node) { c.rival = c.hold(through) }
+func (c *contest) challenge(through *node) { c.rival = c.hold(through, c.queue, c.session) }
 
 func (c *contest) decide() {
 	if c.first.complete(c.t.Context()) == nil {

@@ -99,6 +99,8 @@ func (c *cluster) settle(nodes ...*node) (state wire.Cluster) {
 	eventually(c.t, fmt.Sprint("a cluster of ", want), func() error {
 		for _, n := range nodes {
 			n.wantRunning()
+		}
+		for _, n := range nodes {
 			state = wire.Cluster{}
 			if err := errors.Join(n.call("GET", "/health", nil, nil), n.call("GET", "/-/api/cluster", nil, &state)); err != nil {
 				return err

@@ -3,5 +3,5 @@ package teststore
 
 import "testing"
 
-// URL, if a suite has set it before its tests start, gives each server a new database in place of memory.
+// URL gives each server a new database in place of memory, if a suite has set it before its tests start.
 var URL func(testing.TB) string

@@ -126,7 +126,7 @@ func TestAllOfItOutlastsARestart(t *testing.T) {
 		var word string
 		var number int
 		check(errors.Join(r.Detail(&word), r.work.Detail(&number)))
-		r.want([]any{r.Depot.Name(), word, r.work.Name(), number}, "[test/one second Work 7]")
+		r.want([]any{r.Name(), word, r.work.Name(), number}, "[test/one second Work 7]")
 	})
 }
 

@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"errors"
 	"reflect"
+	"slices"
 	"strings"
 	"testing"
 
@@ -39,7 +40,7 @@ func FuzzRead(f *testing.F) {
 
 func TestWhatIsCutShortOrTooLongIsRefused(t *testing.T) {
 	for _, whole := range encodedSamples(t) {
-		longer := append(whole, 0)
+		longer := slices.Concat(whole, []byte{0})
 		for n := range len(longer) + 1 {
 			_, commandErr := ReadCommand(longer[:n])
 			_, replyErr := ReadReply(longer[:n])

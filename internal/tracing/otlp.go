@@ -35,7 +35,7 @@ func (m message) attributes(field protowire.Number, attributes []attribute.KeyVa
 		if a.Value.Type() == attribute.INT64 {
 			value = value.varint(3, a.Value.AsInt64())
 		} else {
-			value = value.text(1, a.Value.Emit())
+			value = value.text(1, a.Value.String())
 		}
 		m = m.bytes(field, message{}.text(1, string(a.Key)).bytes(2, value))
 	}

@@ -102,7 +102,7 @@ func (f *fixture) want(want ...string) {
 		text := span.Name()
 		for _, a := range span.Attributes() {
 			if a.Key == "messaging.message.id" || a.Key == "messaging.servicebus.disposition_status" || a.Key == "error.type" {
-				text += ", " + a.Value.Emit()
+				text += ", " + a.Value.String()
 			}
 		}
 		got, f.seen = append(got, text), f.seen+1

@@ -60,6 +60,7 @@ func DeleteOps(id EntityID, name string) []storage.Op {
 }
 
 // ReadCatalog reads a store's catalog, and refuses a store of a newer format.
+// Other nodes may commit meanwhile, so what seems damaged is looked at again.
 func ReadCatalog(from storage.Reader) (Catalog, error) {
 	keys := [][]byte{clockKey, formatKey, lastIDKey, rootKeyKey}
 	values, err := from.Get(keys...)
@@ -68,9 +69,15 @@ func ReadCatalog(from storage.Reader) (Catalog, error) {
 	}
 	clock, format, lastID := values[0], values[1], values[2]
 	if format == nil {
-		return Catalog{Fresh: true}, from.Scan(nil, nil, func([]byte, []byte) error {
+		err := from.Scan(nil, nil, func([]byte, []byte) error {
 			return corrupt(formatKey, errors.New("the store holds data but no format version"))
 		})
+		if err != nil {
+			if again, failed := from.Get(formatKey); failed == nil && again[0] != nil {
+				return ReadCatalog(from)
+			}
+		}
+		return Catalog{Fresh: true}, err
 	}
 	if len(format) == 8 && readInt(format) > Version {
 		return Catalog{}, fmt.Errorf("the store has format version %d and this release reads up to %d: use a newer Peeklock",
@@ -91,12 +98,16 @@ func ReadCatalog(from storage.Reader) (Catalog, error) {
 	}
 	err = from.Scan([]byte{spaceCatalog}, []byte{spaceCatalog + 1}, func(key, value []byte) error {
 		e, err := parseEntity(key, value)
-		if err == nil && e.ID > c.LastID {
-			err = corrupt(key, errMalformed)
-		}
 		c.Entities = append(c.Entities, e)
 		return err
 	})
+	for i := 0; i < len(c.Entities) && err == nil; i++ {
+		if e := &c.Entities[i]; e.ID > c.LastID {
+			if c.LastID, err = ReadLastID(from); err == nil && e.ID > c.LastID {
+				err = corrupt(catalogKey(e.Name), errMalformed)
+			}
+		}
+	}
 	return c, err
 }
 

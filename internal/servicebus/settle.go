@@ -1,6 +1,8 @@
 package servicebus
 
 import (
+	"errors"
+
 	"github.com/peeklock/peeklock/broker"
 	"github.com/peeklock/peeklock/internal/amqp"
 	"github.com/peeklock/peeklock/internal/amqp/codec"
@@ -118,6 +120,11 @@ func (r *receiver) answer(answers []settlementAnswer, reply *command.Reply) {
 		}
 		switch err := reply.ErrOf(i); {
 		case !a.wanted:
+		case errors.Is(err, broker.ErrUnavailable) || errors.Is(err, broker.ErrOutcomeUnknown):
+			// The Go SDK would retry a rejection, and then report success without asking.
+			// After a detach it asks $management, and hears the truth.
+			r.link.Detach(detachment(err, r.queue))
+			r.end(false)
 		case err != nil:
 			r.link.Settle(a.id, rejection(err, r.queue))
 		default:

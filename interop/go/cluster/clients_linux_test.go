@@ -19,7 +19,7 @@ const (
 	callLimit = 8 * time.Second
 
 	// settleLimit ends a settlement before the SDK tries it again, which it does after
-	// 3 to 5 seconds whatever its options. That try reports success without asking.
+	// 3 to 5 seconds whatever its options. Its pause would pass for the cluster's.
 	settleLimit = 2 * time.Second
 )
 
@@ -56,8 +56,8 @@ func (r *recorder) explain(word string, since moment) string {
 }
 
 // timed makes a call, and then notes it with the lock held.
-func (r *recorder) timed(ctx context.Context, name string, call func(context.Context) error, note func(span)) error {
-	ctx, cancel := context.WithTimeout(ctx, callLimit)
+func (r *recorder) timed(ctx context.Context, limit time.Duration, name string, call func(context.Context) error, note func(span)) error {
+	ctx, cancel := context.WithTimeout(ctx, limit)
 	defer cancel()
 	begin := now()
 	err := call(ctx)
@@ -122,7 +122,7 @@ func (p *producer) send(ctx context.Context, id string) (err error) {
 	if p.session != "" {
 		m.SessionID = &p.session
 	}
-	return p.timed(ctx, fmt.Sprintf("send for %s through %s", p.places[0], p.node), func(ctx context.Context) error { return p.sender.SendMessage(ctx, m, nil) }, func(s span) {
+	return p.timed(ctx, callLimit, fmt.Sprintf("send for %s through %s", p.places[0], p.node), func(ctx context.Context) error { return p.sender.SendMessage(ctx, m, nil) }, func(s span) {
 		for _, place := range p.places {
 			p.sends = append(p.sends, &send{s, message{place, id}, p.node.number, p.session, p.newest})
 		}
@@ -168,7 +168,7 @@ func (r *recorder) consumer(ctx context.Context, through *node, place, session s
 		return nil, err
 	}
 	c := &consumer{recorder: r, client: client, name: fmt.Sprintf("%s %s through %s", place, session, through)}
-	err = r.timed(ctx, "accept at "+c.name, func(ctx context.Context) (err error) {
+	err = r.timed(ctx, callLimit, "accept at "+c.name, func(ctx context.Context) (err error) {
 		if session != "" {
 			c.receiver, err = client.AcceptSessionForQueue(ctx, place, session, nil)
 		} else {
@@ -191,9 +191,7 @@ func (c *consumer) close() { discard(c.client) }
 // receive asks for one message only, since the SDK gives back what arrives on spare credit, out of turn.
 func (c *consumer) receive(ctx context.Context, wait time.Duration) error {
 	var got []*sb.ReceivedMessage
-	return c.timed(ctx, "receive at "+c.name, func(ctx context.Context) (err error) {
-		ctx, cancel := context.WithTimeout(ctx, wait)
-		defer cancel()
+	return c.timed(ctx, wait, "receive at "+c.name, func(ctx context.Context) (err error) {
 		if got, err = c.ReceiveMessages(ctx, 1, nil); err == nil && len(got) == 0 {
 			return errors.New("no message came")
 		}
@@ -207,20 +205,18 @@ func (c *consumer) receive(ctx context.Context, wait time.Duration) error {
 }
 
 // complete settles the oldest message that is held.
-func (c *consumer) complete(ctx context.Context) error {
+func (c *consumer) complete(ctx context.Context, limit time.Duration) error {
 	m := c.held[0]
 	c.held = c.held[1:]
-	ctx, cancel := context.WithTimeout(ctx, settleLimit)
-	defer cancel()
-	return c.timed(ctx, "complete at "+c.name, func(ctx context.Context) error { return c.CompleteMessage(ctx, m.ReceivedMessage, nil) },
+	return c.timed(ctx, limit, "complete at "+c.name, func(ctx context.Context) error { return c.CompleteMessage(ctx, m.ReceivedMessage, nil) },
 		func(s span) { m.delivery.completion = &s })
 }
 
-// hold waits for a session and its first message. It belongs on the test's goroutine.
+// hold waits for a message, and first for its session if one is named. It belongs on the test's goroutine.
 func (r *recorder) hold(through *node, queue, session string) (c *consumer) {
 	through.t.Helper()
 	ctx := through.t.Context()
-	eventually(through.t, "the session "+session, func() (err error) {
+	eventually(through.t, "a message from "+queue, func() (err error) {
 		if c, err = r.consumer(ctx, through, queue, session); err != nil {
 			return err
 		}
@@ -245,7 +241,7 @@ func (r *recorder) consume(ctx context.Context, through *node, place string, ses
 			continue
 		}
 		for left := 5 + rand.N(30); left > 0 && c.receive(ctx, time.Second) == nil; left-- {
-			if pause(ctx, rand.N(dwell+1)); c.complete(ctx) != nil {
+			if pause(ctx, rand.N(dwell+1)); c.complete(ctx, settleLimit) != nil {
 				break
 			}
 		}

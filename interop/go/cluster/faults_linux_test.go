@@ -24,9 +24,11 @@ func TestHistoryUnderFaults(t *testing.T) {
 	if *full {
 		pace, least = 80*time.Millisecond, 2000
 	}
-	r := &run{load: c.startLoad(pace), contested: map[*node]string{}}
+	r := &run{load: c.startLoad(pace), contested: map[*node]string{}, doubted: map[*node]string{}}
+	t.Cleanup(r.doubting.Wait)
 	for _, n := range c.nodes {
-		r.contested[n] = c.sessionQueueOn(n, "contested")
+		r.contested[n] = c.sessionQueueOn(n, "side")
+		r.doubted[n] = c.entityOn(n, "queue", "side", deduplicating(settingsOf("20s")))
 	}
 	r.awaitFlow(c.nodes...)
 
@@ -50,7 +52,8 @@ func TestHistoryUnderFaults(t *testing.T) {
 	r.roll() // last, so that what is drained was read from the database
 
 	r.stop()
-	places := slices.DeleteFunc(r.drain(c, c.nodes[0]), func(place string) bool { return strings.HasPrefix(place, "contested") })
+	r.doubting.Wait()
+	places := slices.DeleteFunc(r.drain(c, c.nodes[0]), func(place string) bool { return strings.HasPrefix(place, "side") })
 	t.Log(&r.history)
 	if faults := r.check(places, least); faults != nil {
 		t.Errorf("%d promises were broken:\n%s", len(faults), strings.Join(faults[:min(len(faults), 40)], "\n"))
@@ -62,6 +65,8 @@ type run struct {
 	*load
 	contested map[*node]string // a queue with sessions that each owns
 	contests  int
+	doubted   map[*node]string // and one without
+	doubting  sync.WaitGroup
 }
 
 func (r *run) kill(victim *node) {
@@ -100,8 +105,10 @@ func (r *run) lose(victim *node, how string, gone bool, strike func() (mend func
 	if gone { // its clients' sessions on other nodes must come free too
 		contests = append(contests, r.newContest(others[0], victim))
 	}
+	settle := r.holdInDoubt(victim, others[0])
 	mend := strike()
 	struck := now()
+	settle()
 	r.settle(others...)
 	r.wantUsable(fmt.Sprint(victim, " ", how), struck, failover, others...)
 	for _, c := range contests {
@@ -178,6 +185,27 @@ func (r *run) roll() {
 	}
 }
 
+// holdInDoubt receives messages that are to be completed just after their owner's fault.
+// These calls have time for the SDK's retries, which must not end in a false success.
+func (r *run) holdInDoubt(owner, through *node) (settle func()) {
+	queue, ctx := r.doubted[owner], r.t.Context()
+	p := r.producer(through, direct(queue), "")
+	defer p.close()
+	var holders []*consumer
+	for i := range 6 {
+		eventually(r.t, "a message to be sent", func() error { return p.send(ctx, fmt.Sprint("d", r.contests, "-", i)) })
+		holders = append(holders, r.hold(through, queue, ""))
+	}
+	return func() {
+		for _, h := range holders {
+			r.doubting.Go(func() {
+				_ = h.complete(ctx, 2*callLimit) // the history has the outcome
+				h.close()
+			})
+		}
+	}
+}
+
 // A contest is a session that one receiver holds through a fault of its owner or its
 // own node, and that a rival then takes. The first then tries to settle.
 type contest struct {
@@ -201,7 +229,7 @@ func (r *run) newContest(owner, through *node) *contest {
 func (c *contest) challenge(through *node) { c.rival = c.hold(through, c.queue, c.session) }
 
 func (c *contest) decide() {
-	if c.first.complete(c.t.Context()) == nil {
+	if c.first.complete(c.t.Context(), settleLimit) == nil {
 		c.t.Errorf("the holder of the session %s could settle after another had taken it", c.session)
 	}
 	c.first.close()

@@ -98,13 +98,13 @@ func handOutLate(c *cluster) []string {
 	c.settle(c.without(owner)...)
 	rival := r.hold(other, queue, "s")
 	defer rival.close()
-	check(t, rival.complete(ctx))
+	check(t, rival.complete(ctx, callLimit))
 	check(t, rival.receive(ctx, callLimit))
 	if stale, err := r.consumer(ctx, owner, queue, "s"); err == nil {
 		_ = stale.receive(ctx, time.Second) // the history has the outcome
 		stale.close()
 	}
-	check(t, rival.complete(ctx))
+	check(t, rival.complete(ctx, callLimit))
 	return r.check(r.drain(c, other), 2)
 }
 

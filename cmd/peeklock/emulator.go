@@ -50,9 +50,9 @@ func newEmulator(configFiles ...string) *cobra.Command {
 
 // emulate fills in what neither a flag nor its variable has said.
 func emulate(flags *pflag.FlagSet, configFiles []string) error {
-	if memory := flags.Lookup("memory"); flags.Lookup("data").Value.String() == "" {
+	if memory := flags.Lookup("memory"); flags.Lookup("data").Value.String() == "" && flags.Lookup("store").Value.String() == "" {
 		if (memory.Changed || os.Getenv("PEEKLOCK_MEMORY") != "") && memory.Value.String() == "false" {
-			return errors.New("memory is turned off, and there is no folder: set PEEKLOCK_DATA or --data")
+			return errors.New("memory is turned off, and there is no folder or database: set PEEKLOCK_DATA or PEEKLOCK_STORE")
 		}
 		_ = memory.Value.Set("true") // a valid bool
 	}

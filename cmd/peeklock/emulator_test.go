@@ -37,6 +37,7 @@ func TestTheEmulatorsDefaultsGiveWay(t *testing.T) {
 		"EMULATOR_HTTP_PORT=http":     "EMULATOR_HTTP_PORT is \"http\"",
 		"PEEKLOCK_LISTEN=127.0.0.1:1": "[127.0.0.1:1] true true []",
 		"PEEKLOCK_DATA=/data":         "[:5672,:5300] false true []",
+		"PEEKLOCK_STORE=postgres://":  "[:5672,:5300] false true []",
 		"PEEKLOCK_DEV=false":          "[:5672,:5300] true false []",
 		"PEEKLOCK_CONFIG=more.json":   "[:5672,:5300] true true [more.json]",
 		"PEEKLOCK_MEMORY=false":       "memory is turned off",

@@ -1,10 +1,12 @@
 package api
 
 import (
+	"errors"
 	"net/http"
 	"slices"
 	"strings"
 
+	"github.com/peeklock/peeklock/broker"
 	"github.com/peeklock/peeklock/internal/wire"
 )
 
@@ -14,6 +16,9 @@ func (c *call) cluster() (answer wire.Cluster, err error) {
 	}
 	answer.Self = c.Node
 	answer.Nodes, answer.Services, answer.Entities, err = c.plumbing.Owners(c.ctx)
+	if errors.Is(err, broker.ErrUnavailable) {
+		err = &wire.Refusal{Status: http.StatusServiceUnavailable, Why: "the node " + c.Node + " cannot reach the database, which has the list of nodes and owners: its log has the cause"}
+	}
 	return answer, err
 }
 

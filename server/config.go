@@ -6,6 +6,7 @@ import (
 	"log/slog"
 	"net"
 	"reflect"
+	"slices"
 	"strconv"
 	"strings"
 
@@ -142,7 +143,7 @@ func (c Config) checkStore() (err error) {
 	case c.Memory && c.DataDir != "":
 		return errors.New("both a data folder and memory were asked for: choose one")
 	case c.Store != "" && (c.Memory || c.DataDir != ""):
-		return errors.New("a database was asked for beside a data folder or memory: choose one")
+		return errors.New("a database was asked for beside a data folder or memory: choose one of --store (or PEEKLOCK_STORE), --data and --memory")
 	case c.Cluster != "" && c.Store == "":
 		return errors.New("the nodes of a cluster share a database: add --store postgres://USER@HOST/DATABASE")
 	case c.Cluster == "" && c.NodeListen+c.NodeAdvertise != "":
@@ -156,6 +157,16 @@ func (c Config) checkStore() (err error) {
 	return err
 }
 
+// hidesFromOtherMachines reports whether etcd is elsewhere, as the other nodes then
+// probably are, while this node would tell them to dial their own loopback.
+func (c Config) hidesFromOtherMachines() bool {
+	mesh, err := cluster.ParseURL(c.Cluster)
+	return err == nil && c.NodeAdvertise == "" && c.hasLocalNodePort() && slices.ContainsFunc(mesh.Etcd, func(address string) bool {
+		host, _, _ := net.SplitHostPort(address)
+		return !strings.EqualFold(host, "localhost") && !net.ParseIP(host).IsLoopback()
+	})
+}
+
 // prepare checks all that can be checked before anything is opened, and fills in the defaults.
 func (c Config) prepare() (Config, error) {
 	if err := c.checkStore(); err != nil {
@@ -166,6 +177,9 @@ func (c Config) prepare() (Config, error) {
 	}
 	if c.Logger == nil {
 		c.Logger = slog.Default()
+	}
+	if c.hidesFromOtherMachines() {
+		c.Logger.Warn("the node port is on loopback, so nodes on other machines cannot reach this one: give --node-listen an address that they can")
 	}
 	if len(c.Listen) == 0 {
 		c.Listen = []string{"127.0.0.1:5672", "127.0.0.1:5671", "127.0.0.1:5300"}

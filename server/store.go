@@ -71,9 +71,6 @@ func storedAuthority(ctx context.Context, s storage.Store, fresh []byte) (kept [
 func amend(ctx context.Context, s storage.Store, plan func(journal.Catalog) ([]storage.Op, error)) error {
 	try := func(commit func([]storage.Op) error) error {
 		catalog, err := journal.ReadCatalog(s)
-		if err != nil && catalog.Fresh { // another node's first commit, in the middle of that read, looks like damage
-			catalog, err = journal.ReadCatalog(s)
-		}
 		if err != nil {
 			return err
 		}

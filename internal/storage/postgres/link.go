@@ -2,6 +2,7 @@ package postgres
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"net"
 	"strconv"
@@ -77,7 +78,7 @@ func connect(ctx context.Context, config *pgxpool.Config) (_ *link, err error) {
 		return err
 	}
 	if l.guard, err = pgx.ConnectConfig(ctx, config.ConnConfig); err != nil {
-		return nil, err
+		return nil, withoutFalseLeads(err)
 	}
 	version := l.guard.PgConn().ParameterStatus("server_version")
 	major, _, _ := strings.Cut(version, ".")
@@ -96,6 +97,23 @@ func connect(ctx context.Context, config *pgxpool.Config) (_ *link, err error) {
 		}
 	}
 	return l, nil
+}
+
+// withoutFalseLeads shortens the driver's error, which has a line for each attempt. By
+// default it tries a host with TLS and then without, so the first line repeats the second or blames TLS.
+func withoutFalseLeads(err error) error {
+	lines := strings.Split(err.Error(), "\n\t")
+	var kept []string
+	for i, line := range lines {
+		host, noTLS := strings.CutSuffix(line, "tls error: server refused TLS connection")
+		if i+1 == len(lines) || lines[i+1] != line && (!noTLS || !strings.HasPrefix(lines[i+1], host)) {
+			kept = append(kept, line)
+		}
+	}
+	if len(kept) == len(lines) {
+		return err
+	}
+	return errors.New(strings.Join(kept, " "))
 }
 
 func (l *link) dial(ctx context.Context, network, address string) (net.Conn, error) {

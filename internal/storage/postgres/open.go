@@ -124,7 +124,9 @@ func open(ctx context.Context, url string, mode mode, options Options) (*Store, 
 
 // claim makes the store this server's, or its cluster's.
 func (s *Store) claim(ctx context.Context, l *link) error {
-	if _, err := l.guard.Exec(ctx, fmt.Sprintf(createSchema, schema)); err != nil {
+	if _, err := l.guard.Exec(ctx, fmt.Sprintf(createSchema, schema)); codeOf(err) == codeDenied {
+		return fmt.Errorf("making the schema peeklock: %w: make the user the database's owner, or grant it CREATE", err)
+	} else if err != nil {
 		return fmt.Errorf("making the schema peeklock: %w", err)
 	}
 	var version int

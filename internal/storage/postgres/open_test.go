@@ -65,9 +65,25 @@ func TestAUserNeedsOnlyItsOwnSchema(t *testing.T) {
 	user := "plain" + query(t, url, "SELECT current_database()")
 	query(t, url, "CREATE ROLE "+user+" LOGIN")
 	plain := strings.Replace(url, "//test:", "//"+user+":", 1)
-	wantError(t, refusal(t, plain), nil, "making the schema peeklock: ERROR: permission denied")
+	wantError(t, refusal(t, plain), nil, "grant it CREATE")
 	query(t, url, "CREATE SCHEMA peeklock AUTHORIZATION "+user)
 	must(t, open(t, plain).Commit(put("a", "1")))
+}
+
+func TestAFailureToConnectNamesItsCauseOnce(t *testing.T) {
+	t.Parallel()
+	pgtest.Require(t)
+	must(t, launchCommon())
+	for _, c := range []struct{ url, mode, cause string }{
+		{common.URL("absent"), "prefer", "does not exist"},
+		{common.URL("postgres"), "require", "refused TLS"},
+	} {
+		err := refusal(t, strings.Replace(c.url, "=disable", "="+c.mode, 1))
+		wantError(t, err, nil, c.cause)
+		if text := err.Error(); strings.Count(text, c.cause) != 1 || c.mode == "prefer" && strings.Contains(text, "TLS") {
+			t.Error(text)
+		}
+	}
 }
 
 func TestALoneServerKeepsOthersOut(t *testing.T) {

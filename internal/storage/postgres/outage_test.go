@@ -49,8 +49,11 @@ func TestItOutlastsRestartsOfTheDatabase(t *testing.T) {
 		awaitAway(t, s)
 		_, err = s.Get([]byte(name))
 		wantError(t, err, storage.ErrAway, "")
-		_, err = postgres.Open(t.Context(), url, postgres.Options{})
+		_, err = postgres.Open(t.Context(), strings.Replace(url, "=disable", "=prefer", 1), postgres.Options{})
 		wantError(t, err, nil, "cannot open PostgreSQL database postgres at "+server.Addr)
+		if strings.Count(err.Error(), "dial error") != 1 {
+			t.Error("the cause is not there just once:", err)
+		}
 
 		must(t, server.Start())
 		awaitBack(t, s)

@@ -56,6 +56,7 @@ const (
 	codeLost     = "PL003"
 	codeNoSchema = "3F000"
 	codeNoTable  = "42P01"
+	codeDenied   = "42501"
 	codeDeadlock = "40P01"
 )
 

@@ -35,3 +35,13 @@ func TestSessionsComeFreeWithTheNodeThatTheyWereHeldThrough(t *testing.T) {
 		c.wantError(next.SetState(ctx, []byte("stale")), broker.ErrSessionLockLost)
 	})
 }
+
+func TestSessionsComeFreeWhenTheirNodeLosesTheStore(t *testing.T) {
+	inCluster(t, func(c *cluster) {
+		name := c.queueAt(c.b, broker.QueueConfig{RequiresSession: true, LockDuration: time.Minute})
+		must(c.a.queue(name).AcceptSession(ctx, "s"))
+		c.a.line.cut.Store(true)
+		wait(10 * time.Second)
+		must(c.c.queue(name).AcceptSession(ctx, "s"))
+	})
+}

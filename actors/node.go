@@ -27,7 +27,7 @@ import (
 // node is a namespace's part in a cluster.
 type node struct {
 	ns     *Namespace
-	store  storage.Shared
+	store  *wary
 	mesh   peer.Mesh
 	lease  peer.Lease
 	links  *peer.Links
@@ -35,11 +35,13 @@ type node struct {
 
 	live    atomic.Pointer[[]string] // the members that have leases, and so can be homes
 	trouble atomic.Pointer[error]    // why the lease was last not renewed
+	lapsed  atomic.Bool              // its lease has run out, so what it knows of homes and keys may be stale
 	leaving atomic.Bool
 	hosting atomic.Bool // it runs the services, and so must keep the depots
 	moved   period      // ends when homes or the lease may have changed
 	catalog catalog
 	editing editing
+	serving sync.Mutex // held while it wants the services
 
 	looking sync.Mutex
 	absent  map[storage.LeaseID]time.Time // since when each lease has had no member
@@ -54,7 +56,7 @@ func Join(ctx context.Context, options Options, mesh peer.Mesh) (*Namespace, err
 }
 
 func newNode(ns *Namespace, store storage.Shared, mesh peer.Mesh) *node {
-	n := &node{ns: ns, store: store, mesh: mesh, links: peer.NewLinks(mesh), absent: map[storage.LeaseID]time.Time{}}
+	n := &node{ns: ns, store: &wary{Shared: store}, mesh: mesh, links: peer.NewLinks(mesh), absent: map[storage.LeaseID]time.Time{}}
 	n.lease.Store, n.lease.Address = store, mesh.Self()
 	n.live.Store(new([]string))
 	return n
@@ -75,17 +77,18 @@ func (n *node) start(ctx context.Context) error {
 	n.look(ctx)
 	n.spread()
 	ctx, n.stop = context.WithCancel(context.Background())
-	n.running.Go(func() { every(ctx, nil, func() { _ = n.keepLease(ctx) }) }) // Health has the error
-	n.running.Go(func() { every(ctx, n.mesh.Changed(), func() { n.look(ctx) }) })
-	n.running.Go(func() { every(ctx, nil, func() { _ = n.sync(ctx) }) }) // the next tries again
-	n.running.Go(func() { every(ctx, nil, func() { n.endEdits(0) }) })
+	n.running.Go(func() { every(ctx, peer.Beat, nil, func() { _ = n.keepLease(ctx) }) }) // Health has the error
+	n.running.Go(func() { every(ctx, peer.Beat, n.mesh.Changed(), func() { n.look(ctx) }) })
+	n.running.Go(func() { every(ctx, peer.Beat, nil, func() { _ = n.sync(ctx) }) }) // the next tries again
+	n.running.Go(func() { every(ctx, peer.Beat, nil, func() { n.endEdits(0) }) })
+	n.running.Go(func() { every(ctx, auditEvery, nil, func() { n.audit(ctx) }) })
 	return nil
 }
 
-// every calls f at each beat, and whenever soon has a value, until ctx ends.
-func every(ctx context.Context, soon <-chan struct{}, f func()) {
+// every calls f after each pause, and whenever soon has a value, until ctx ends.
+func every(ctx context.Context, pause time.Duration, soon <-chan struct{}, f func()) {
 	for ctx.Err() == nil {
-		beat, cancel := context.WithTimeout(ctx, peer.Beat)
+		beat, cancel := context.WithTimeout(ctx, pause)
 		select {
 		case <-beat.Done():
 		case <-soon:
@@ -107,8 +110,13 @@ func (n *node) keepLease(ctx context.Context) error {
 	} else if err == nil && old != nil && *old != nil {
 		n.ns.log.Info("this node has a lease again")
 	}
-	if n.lease.ID() != before {
+	lapsed := !n.lease.Holds(n.lease.ID())
+	changed := n.lapsed.Swap(lapsed) != lapsed
+	if changed || n.lease.ID() != before {
 		n.replace()
+	}
+	if changed && lapsed {
+		n.links.Drop() // its clients can no longer close their sessions, so the owners must
 	}
 	return err
 }
@@ -164,7 +172,7 @@ func (n *node) replace() {
 // servicesKey places all depots together, so that the services have their records at hand.
 const servicesKey = journal.DepotMark + "services"
 
-// homeOf returns "" while no node has a lease.
+// homeOf returns "" while this node has no lease, or knows of none.
 func (n *node) homeOf(e *entity) string {
 	switch {
 	case e.kind != journal.KindDepot:
@@ -176,7 +184,7 @@ func (n *node) homeOf(e *entity) string {
 }
 
 func (n *node) place(key string) string {
-	if live := *n.live.Load(); len(live) > 0 {
+	if live := *n.live.Load(); len(live) > 0 && !n.lapsed.Load() {
 		return n.mesh.Place(key, live)
 	}
 	return ""

@@ -1,6 +1,7 @@
 package actors
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -29,12 +30,17 @@ type seat struct {
 	waiting time.Time       // since when another has had it, or zero
 	offers  int64           // how many shipments have left here
 	offered map[journal.EntityID][2]int64
+
+	recalled command.ID // requests up to this one were canceled for want of a home
 }
 
 type (
 	placed   struct{} // its home or the node's lease may have changed
-	released struct{ err error }
-	relayed  struct {
+	released struct {
+		err    error
+		undone storage.LeaseID // if set, this is no answer: a late Take has undone an earlier release
+	}
+	relayed struct {
 		to    *request
 		reply *command.Reply
 	}
@@ -52,6 +58,15 @@ func (a *queueActor) place() {
 	a.seat.home = node.homeOf(a.entity)
 	if a.state != nil && (a.isAway() || a.state.lease != node.lease.ID()) {
 		a.drop(errMoved)
+	}
+	if a.seat.home != "" {
+		return
+	}
+	for _, r := range a.unanswered {
+		if r.stage == passed {
+			a.seat.recalled = max(a.seat.recalled, r.id)
+			r.sent.Cancel()
+		}
 	}
 }
 
@@ -82,18 +97,22 @@ func (a *queueActor) relay() {
 			a.pass(r)
 		}
 	}
-	if lease := a.seat.taken; lease != 0 && !rec.loading && rec.timer == nil && a.stopping == nil {
+	if lease := a.seat.taken; lease != 0 && a.seat.home != "" && !rec.loading && rec.timer == nil && a.stopping == nil {
 		rec.loading = true
 		a.ns.errands.Schedule(func() {
 			ctx, cancel := context.WithTimeout(a.ns.life, patience)
 			defer cancel()
-			a.tell(released{node.store.Release(ctx, lease, storage.Subject(a.id))})
+			a.tell(released{err: node.store.Release(ctx, lease, storage.Subject(a.id))})
 		})
 	}
 }
 
 func (a *queueActor) noteRelease(m released) {
 	rec := &a.recovery
+	if m.undone != 0 {
+		a.seat.taken = cmp.Or(a.seat.taken, m.undone)
+		return
+	}
 	if rec.loading = false; m.err == nil {
 		a.seat.taken = 0
 		return
@@ -111,6 +130,10 @@ func (a *queueActor) pass(r *request) {
 	if !a.passCredit(r) {
 		r.stage = passed
 		r.sent = a.ns.node.links.Send(a.seat.home, a.targetOf(r), r.cmd, func(reply *command.Reply) { a.tell(relayed{r, reply}) })
+		switch r.cmd.(type) {
+		case *command.Attach, *command.Follow, *command.Receive, *command.AcceptNextSession:
+			a.readmit(r) // or idle receivers would keep the senders out; the owner bounds them
+		}
 	}
 }
 
@@ -131,10 +154,12 @@ func (a *queueActor) targetOf(r *request) peer.Target {
 }
 
 func (a *queueActor) passBack(m relayed) {
-	if r := m.to; r.stage == passed && r.stream() && m.reply.Err == nil {
-		a.readmit(r) // or idle readers would keep the senders out
+	switch r := m.to; {
+	case r.stage == passed && r.stream() && m.reply.Err == nil:
 		r.reply(m.reply)
-	} else {
+	case r.id <= a.seat.recalled && errors.Is(m.reply.Err, command.ErrCanceled):
+		a.finish(r, &command.Reply{Err: errAfter(r, storage.ErrRevoked)})
+	default:
 		a.finish(r, m.reply)
 	}
 }

@@ -34,6 +34,8 @@ func (p Plumbing) HostServices(ctx context.Context, run func(context.Context)) {
 }
 
 func (n *node) hostOnce(ctx context.Context, run func(context.Context)) {
+	n.serving.Lock()
+	defer n.serving.Unlock()
 	lease, system := n.lease.ID(), clockx.Real()
 	taking, cancel := context.WithTimeout(ctx, patience)
 	_, err := n.store.Take(taking, lease, storage.Services)

@@ -6,8 +6,10 @@ import (
 	"encoding/binary"
 	"fmt"
 	"sync"
+	"sync/atomic"
 
 	"github.com/peeklock/peeklock/broker"
+	"github.com/peeklock/peeklock/clockx"
 	"github.com/peeklock/peeklock/internal/command"
 	"github.com/peeklock/peeklock/internal/journal"
 	"github.com/peeklock/peeklock/internal/marshal"
@@ -80,8 +82,25 @@ type Sent struct {
 // Send hands a command on, and does not wait. reply is called as by a
 // [command.Port], but never before Send returns on the caller's own goroutine.
 func (l *Links) Send(address string, to Target, cmd command.Command, reply func(*command.Reply)) Sent {
-	return l.start(address, frameCommand, waiter{reply, !command.IsStream(cmd)}, func(dst []byte) ([]byte, error) {
+	sent := l.start(address, frameCommand, waiter{reply, !command.IsStream(cmd)}, func(dst []byte) ([]byte, error) {
 		return marshal.AppendCommand(to.appendTo(dst), cmd)
+	})
+	if follow, ok := cmd.(*command.Follow); ok && follow.Reader.Next != nil {
+		sent.report(follow.Reader.Next)
+	}
+	return sent
+}
+
+// report tells a hub's owner at each beat how far a reader has come, until its stream ends.
+func (s Sent) report(next *atomic.Int64) {
+	clockx.Real().At(clockx.Real().Now().Add(Beat), func() {
+		s.link.mu.Lock()
+		_, open := s.link.waiting[s.id]
+		s.link.mu.Unlock()
+		if open {
+			s.link.send(frame{frameReached, s.id, func(dst []byte) []byte { return binary.BigEndian.AppendUint64(dst, uint64(next.Load())) }})
+			s.report(next)
+		}
 	})
 }
 
@@ -211,14 +230,21 @@ func (k *link) end(reached bool, cause error) {
 	}
 }
 
+// Drop ends the links that there are, as a failure would. It does not wait.
+func (l *Links) Drop() {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	for _, k := range l.links {
+		k.finish()
+	}
+}
+
 // Close writes what is queued, and returns once every link has ended.
 func (l *Links) Close() {
 	l.mu.Lock()
 	l.closed = true
-	for _, k := range l.links {
-		k.finish()
-	}
 	l.mu.Unlock()
+	l.Drop()
 	l.stop()
 	l.running.Wait()
 }

@@ -1,10 +1,12 @@
 package peer
 
 import (
+	"encoding/binary"
 	"errors"
 	"fmt"
 	"net"
 	"sync"
+	"sync/atomic"
 
 	"github.com/peeklock/peeklock/broker"
 	"github.com/peeklock/peeklock/internal/command"
@@ -82,6 +84,7 @@ type guest struct {
 type started struct {
 	id     command.ID
 	cancel func()
+	next   *atomic.Int64 // of a hub's reader
 }
 
 func (g *guest) serve() {
@@ -111,6 +114,10 @@ func (g *guest) take(kind byte, id uint64, payload []byte) error {
 	case frameCancel:
 		if s := g.find(id); s != nil {
 			s.cancel()
+		}
+	case frameReached:
+		if s := g.find(id); s != nil && s.next != nil && len(payload) == 8 {
+			s.next.Store(int64(binary.BigEndian.Uint64(payload)))
 		}
 	case frameCall:
 		verb, argument, err := readText(payload)
@@ -170,6 +177,9 @@ func (g *guest) start(id uint64, payload []byte) error {
 		return nil
 	}
 	s := &started{}
+	if follow, ok := cmd.(*command.Follow); ok {
+		s.next = follow.Reader.Next
+	}
 	g.own.Lock()
 	g.started[id] = s
 	g.own.Unlock()

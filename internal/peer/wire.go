@@ -33,6 +33,7 @@ const (
 	frameCall    = 4 // a verb, and its argument
 	frameReply   = 5 // of a stream, but for its last
 	frameLast    = 6
+	frameReached = 7 // how far a hub's reader has come
 )
 
 // frame is encoded by the writer, so that an actor need not.

@@ -24,11 +24,12 @@ func TestHistoryUnderFaults(t *testing.T) {
 	if *full {
 		pace, least = 80*time.Millisecond, 2000
 	}
-	r := &run{load: c.startLoad(pace), contested: map[*node]string{}, doubted: map[*node]string{}}
-	t.Cleanup(r.doubting.Wait)
+	r := &run{load: c.startLoad(pace), contested: map[*node]string{}, doubted: map[*node]string{}, idle: map[*node]string{}}
+	t.Cleanup(r.background.Wait)
 	for _, n := range c.nodes {
 		r.contested[n] = c.sessionQueueOn(n, "side")
 		r.doubted[n] = c.entityOn(n, "queue", "side", deduplicating(settingsOf("20s")))
+		r.idle[n] = c.entityOn(n, "queue", "side", deduplicating(settingsOf("5s")))
 	}
 	r.awaitFlow(c.nodes...)
 
@@ -52,7 +53,7 @@ func TestHistoryUnderFaults(t *testing.T) {
 	r.roll() // last, so that what is drained was read from the database
 
 	r.stop()
-	r.doubting.Wait()
+	r.background.Wait()
 	places := slices.DeleteFunc(r.drain(c, c.nodes[0]), func(place string) bool { return strings.HasPrefix(place, "side") })
 	t.Log(&r.history)
 	if faults := r.check(places, least); faults != nil {
@@ -63,10 +64,11 @@ func TestHistoryUnderFaults(t *testing.T) {
 // A run is a load, and the faults that strike it one after another.
 type run struct {
 	*load
-	contested map[*node]string // a queue with sessions that each owns
-	contests  int
-	doubted   map[*node]string // and one without
-	doubting  sync.WaitGroup
+	contested  map[*node]string // a queue with sessions that each owns
+	contests   int
+	doubted    map[*node]string // and one without
+	idle       map[*node]string // and one that is empty
+	background sync.WaitGroup
 }
 
 func (r *run) kill(victim *node) {
@@ -85,7 +87,7 @@ func (r *run) freeze(victim *node) {
 
 func (r *run) partitions() {
 	a, b, c := r.nodes[0], r.nodes[1], r.nodes[2]
-	r.lose(a, "loses the database", false, func() func() { return a.cut(r.t, databaseHost) })
+	r.lose(a, "loses the database", true, func() func() { return a.cut(r.t, databaseHost) })
 	r.lose(b, "loses etcd", false, func() func() { return b.cut(r.t, etcdHost) })
 	r.lose(c, "loses all but its clients", true, func() func() { return c.cut(r.t, databaseHost, etcdHost, a.host, b.host) })
 	r.lose(b, "loses the database and its peers", true, func() func() { return b.cut(r.t, databaseHost, a.host, c.host) })
@@ -98,19 +100,21 @@ func (r *run) partitions() {
 }
 
 // lose takes a node away until the others have its entities, and then brings it back.
-// It is gone if they do not hear from it at all meanwhile.
+// It is gone if they do not hear from it, or it serves no more clients.
 func (r *run) lose(victim *node, how string, gone bool, strike func() (mend func())) {
 	others := r.without(victim)
 	contests := []*contest{r.newContest(victim, victim), r.newContest(victim, others[0])}
 	if gone { // its clients' sessions on other nodes must come free too
 		contests = append(contests, r.newContest(others[0], victim))
 	}
+	wantWoken := r.waitIdly(victim, others[0])
 	settle := r.holdInDoubt(victim, others[0])
 	mend := strike()
 	struck := now()
 	settle()
 	r.settle(others...)
 	r.wantUsable(fmt.Sprint(victim, " ", how), struck, failover, others...)
+	wantWoken()
 	for _, c := range contests {
 		c.challenge(others[1])
 	}
@@ -198,10 +202,36 @@ func (r *run) holdInDoubt(owner, through *node) (settle func()) {
 	}
 	return func() {
 		for _, h := range holders {
-			r.doubting.Go(func() {
+			r.background.Go(func() {
 				_ = h.complete(ctx, 2*callLimit) // the history has the outcome
 				h.close()
 			})
+		}
+	}
+}
+
+// waitIdly leaves a receiver with credit at an empty queue. It must not stay with the old owner.
+func (r *run) waitIdly(owner, through *node) (wantWoken func()) {
+	queue, ctx := r.idle[owner], r.t.Context()
+	waiter, err := r.consumer(ctx, through, queue, "")
+	check(r.t, err)
+	ended := make(chan error, 1)
+	r.background.Go(func() {
+		defer waiter.close()
+		err := waiter.receive(ctx, 2*patience)
+		if err == nil {
+			err = waiter.complete(ctx, settleLimit)
+		}
+		ended <- err // after an error, an application receives again
+	})
+	return func() {
+		p := r.producer(through, direct(queue), "")
+		defer p.close()
+		eventually(r.t, "a message to be sent", func() error { return p.send(ctx, fmt.Sprint("i", r.contests)) })
+		if await(r.t, "an idle receiver to get a message or an error", ended) != nil {
+			next := r.hold(through, queue, "")
+			defer next.close()
+			check(r.t, next.complete(ctx, callLimit))
 		}
 	}
 }

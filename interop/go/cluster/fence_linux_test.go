@@ -25,8 +25,8 @@ var fences = []struct {
 		[]string{"after was lost"},
 	},
 	{
-		"lease", handOutLate, "actors/relay.go",
-		"a.ns.node == nil || a.ns.node.lease.Holds(lease)", "true",
+		"lease", handOutLate, "internal/peer/lease.go",
+		"now.Before(g.until) && now.Round(0).Before(g.until.Round(0))", "!now.IsZero()",
 		[]string{"first was completed and came back", "session s had two holders"},
 	},
 }

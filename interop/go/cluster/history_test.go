@@ -40,8 +40,8 @@ func (s *story) deliver(to *holder, id string, sequence int64, at moment, comple
 	return d
 }
 
-func (s *story) send(id string, confirmed bool) {
-	s.sends = append(s.sends, &send{span: span{40, 41, confirmed}, message: message{"q", id}, session: "s"})
+func (s *story) sendD(confirmed bool) {
+	s.sends = append(s.sends, &send{span: span{40, 41, confirmed}, message: message{"q", "d"}, session: "s"})
 }
 
 func TestCheckerFindsEachBrokenPromise(t *testing.T) {
@@ -50,20 +50,20 @@ func TestCheckerFindsEachBrokenPromise(t *testing.T) {
 		want  string
 	}{
 		"nothing wrong":                     {func(*story) {}, ""},
-		"a send in doubt that never came":   {func(s *story) { s.send("d", false) }, ""},
+		"a send in doubt that never came":   {func(s *story) { s.sendD(false) }, ""},
 		"a completion in doubt":             {func(s *story) { s.last.completion.confirmed = false }, ""},
 		"a delivery that was long underway": {func(s *story) { s.deliver(s.first, "b", 2, 300, &span{301, 302, false}) }, ""},
 		"an accept that may have come late": {func(s *story) { s.accept(115).end = 135 }, ""},
 		"an accept that failed":             {func(s *story) { s.accept(115).confirmed = false }, ""},
 
-		"a confirmed send that never came":   {func(s *story) { s.send("d", true) }, "q: d was lost"},
-		"a confirmed try between two others": {func(s *story) { s.send("d", false); s.send("d", true); s.send("d", false) }, "q: d was lost"},
-		"a delivery that nobody completed":   {func(s *story) { s.send("d", false); s.deliver(s.second, "d", 4, 250, nil) }, "q: d was lost"},
+		"a confirmed send that never came":   {func(s *story) { s.sendD(true) }, "q: d was lost"},
+		"a confirmed try between two others": {func(s *story) { s.sendD(false); s.sendD(true); s.sendD(false) }, "q: d was lost"},
+		"a delivery that nobody completed":   {func(s *story) { s.sendD(false); s.deliver(s.second, "d", 4, 250, nil) }, "q: d was lost"},
 		"a message that nobody sent":         {func(s *story) { s.deliver(s.second, "d", 4, 250, &span{}) }, "q: d was invented or altered"},
 		"another body":                       {func(s *story) { s.a.intact = false }, "q: a was invented or altered"},
 		"another session":                    {func(s *story) { s.sends[0].session = "t" }, "q: a was invented or altered"},
 		"two copies":                         {func(s *story) { s.deliver(s.second, "c", 4, 235, nil) }, "q: c was stored twice"},
-		"one number for two":                 {func(s *story) { s.send("d", true); s.deliver(s.second, "d", 3, 250, &span{}) }, "q: d has the sequence number of c"},
+		"one number for two":                 {func(s *story) { s.sendD(true); s.deliver(s.second, "d", 3, 250, &span{}) }, "q: d has the sequence number of c"},
 		"two completions":                    {func(s *story) { s.b.completion.confirmed = true }, "q: b was completed twice"},
 		"a completion undone":                {func(s *story) { s.deliver(s.second, "a", 1, 205, nil) }, "q: a was completed and came back"},
 

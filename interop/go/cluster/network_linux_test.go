@@ -7,6 +7,7 @@ import (
 	"net"
 	"os"
 	"os/exec"
+	"slices"
 	"strconv"
 	"strings"
 	"syscall"
@@ -33,7 +34,7 @@ func prepareNamespace() error {
 }
 
 func ip(enter []string, commands ...string) error {
-	words := append(enter[:len(enter):len(enter)], "ip", "-batch", "-")
+	words := slices.Concat(enter, []string{"ip", "-batch", "-"})
 	cmd := exec.Command(words[0], words[1:]...)
 	cmd.Stdin = strings.NewReader(strings.Join(commands, "\n") + "\n")
 	if output, err := cmd.CombinedOutput(); err != nil {

@@ -90,11 +90,12 @@ func withoutSecrets(all ...wire.Workflow) []wire.Workflow {
 
 func (a *app) callbackURL(name string) error {
 	w, err := get[wire.Workflow](a, "/workflow", params("workflow", name))
-	if err != nil {
+	switch {
+	case err != nil:
 		return err
-	} else if w.State == "removed" {
+	case w.State == "removed":
 		return fmt.Errorf("%s has no URL, because its file is not loaded: start the server, or every node of a cluster, with the --workflows folder that has it", w.Name)
-	} else if triggerOf(w).CallbackURL == "" {
+	case triggerOf(w).CallbackURL == "":
 		return fmt.Errorf("%s has no Request trigger, and so no URL: start a run with peeklock workflow trigger, or with peeklock send if it takes from a queue", w.Name)
 	}
 	return a.say(w.Trigger, "%s", w.Trigger.CallbackURL)

@@ -11,7 +11,6 @@ import (
 	"time"
 
 	"github.com/peeklock/peeklock/broker"
-	"github.com/peeklock/peeklock/clockx"
 	"github.com/peeklock/peeklock/internal/journal"
 	"github.com/peeklock/peeklock/internal/peer"
 	"github.com/peeklock/peeklock/internal/storage"
@@ -67,6 +66,9 @@ func (n *node) start(ctx context.Context) error {
 	err := storage.Exclusively(ctx, n.store, func(tenure storage.Tenure) error {
 		return n.catalog.readAll(ctx, n, tenure)
 	})
+	if err == nil {
+		err = n.refuseRivals(ctx)
+	}
 	if err != nil {
 		return err
 	}
@@ -81,6 +83,7 @@ func (n *node) start(ctx context.Context) error {
 	n.running.Go(func() { every(ctx, peer.Beat, n.mesh.Changed(), func() { n.look(ctx) }) })
 	n.running.Go(func() { every(ctx, peer.Beat, nil, func() { _ = n.sync(ctx) }) }) // the next tries again
 	n.running.Go(func() { every(ctx, peer.Beat, nil, func() { n.endEdits(0) }) })
+	n.running.Go(func() { n.watchNewcomers(ctx) })
 	n.running.Go(func() { every(ctx, auditEvery, nil, func() { n.audit(ctx) }) })
 	return nil
 }
@@ -101,7 +104,7 @@ func every(ctx context.Context, pause time.Duration, soon <-chan struct{}, f fun
 
 func (n *node) keepLease(ctx context.Context) error {
 	before := n.lease.ID()
-	err := n.lease.Keep(ctx, n.mesh.Connected() && slices.Contains(n.mesh.Members(), n.mesh.Self()))
+	err := n.lease.Keep(ctx, n.isMember())
 	if ctx.Err() != nil {
 		return err
 	}
@@ -140,25 +143,6 @@ func (n *node) look(ctx context.Context) {
 		n.ns.log.Info("the cluster's nodes have changed", "nodes", strings.Join(live, " "))
 		n.replace()
 	}
-}
-
-// evictStrays ends the leases of nodes that reach the store but not etcd. Such a
-// node cannot tell that from etcd being down, and would keep its entities for ever.
-func (n *node) evictStrays(ctx context.Context, leases []storage.Lease, members []string) {
-	now, absent := clockx.Real().Now(), map[storage.LeaseID]time.Time{}
-	for _, l := range leases {
-		if !n.mesh.Connected() || l.Address == n.mesh.Self() || slices.Contains(members, l.Address) {
-			continue
-		}
-		since, known := n.absent[l.ID]
-		if !known {
-			since = now
-		}
-		if absent[l.ID] = since; now.Sub(since) >= peer.Beat {
-			_ = n.store.Evict(ctx, l.ID) // the next look tries again
-		}
-	}
-	n.absent = absent
 }
 
 // replace has every actor look at its home and its lease again.

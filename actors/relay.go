@@ -197,6 +197,7 @@ func (a *queueActor) isOvertaken(r *request) bool {
 // The calls that nodes make of each other.
 const (
 	verbSync    = "sync"
+	verbProbe   = "probe"
 	verbDelete  = "delete"  // the argument is an entity's kind, a space and its name
 	verbUnheard = "unheard" // a path
 )
@@ -225,6 +226,11 @@ func (h host) Do(verb, argument string) error {
 	case verbSync:
 		h.look(h.ns.life)
 		return h.sync(h.ns.life)
+	case verbProbe:
+		if !h.isMember() || h.leaving.Load() {
+			return peer.ErrNoMember
+		}
+		return nil
 	case verbDelete:
 		kind, name, _ := strings.Cut(argument, " ")
 		return h.ns.deleteHere(h.ns.life, name, kind)

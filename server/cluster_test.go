@@ -128,6 +128,17 @@ func TestNodesShareKeysAndTakeTurnsToEdit(t *testing.T) {
 	if isWellKnown(key) || key != nodes[1].access.root || string(must(nodes[0].CACertificate())) != string(must(nodes[1].CACertificate())) {
 		t.Fatal("the nodes have not one generated root key and one authority")
 	}
+	var rivals sync.WaitGroup
+	defer rivals.Wait()
+	for _, elsewhere := range []string{config.Cluster + "/another", "etcd://" + etcdtest.Start(t).Address()} {
+		rival := config
+		rival.Cluster = elsewhere
+		rivals.Go(func() {
+			if _, err := start(t, rival); err == nil || !strings.Contains(err.Error(), "from another cluster") {
+				t.Errorf("a node of %s got %v", elsewhere, err)
+			}
+		})
+	}
 	nodes[0].call(key.Secret, http.StatusCreated, "POST", "/-/api/eventhubs", `{"name": "log"}`)
 	var all sync.WaitGroup
 	for i := range 10 {

@@ -17,6 +17,7 @@ import (
 
 	"github.com/peeklock/peeklock/clockx"
 	"github.com/peeklock/peeklock/internal/certs"
+	"github.com/peeklock/peeklock/internal/peer"
 )
 
 const (
@@ -98,8 +99,11 @@ func (id *identity) verify(state tls.ConnectionState) error {
 	if _, err := leaf.Verify(x509.VerifyOptions{Roots: id.roots, CurrentTime: id.clock.Now()}); err != nil {
 		return fmt.Errorf("the other end's certificate is not a valid one from this cluster's authority: %w", err)
 	}
-	if len(leaf.URIs) != 1 || leaf.URIs[0].String() != id.uri.String() {
+	switch {
+	case len(leaf.URIs) != 1:
 		return errors.New("the other end's certificate is not that of a node of this cluster")
+	case leaf.URIs[0].String() != id.uri.String():
+		return fmt.Errorf("the other end's certificate is not that of a node of this cluster: %w", peer.ErrOtherName)
 	}
 	return nil
 }

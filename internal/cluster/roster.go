@@ -61,7 +61,7 @@ func (r *roster) publish(topology *protocluster.ClusterTopology) {
 	if slices.Equal(addresses, *r.current.Swap(&addresses)) {
 		return
 	}
-	r.log.Info("the cluster's members changed", "members", addresses)
+	r.log.Debug("the cluster's members changed", "members", addresses)
 	nudge(r.changed)
 }
 

@@ -119,7 +119,7 @@ func TestABacklogIsAnnouncedOnceItsQueueAnswers(t *testing.T) {
 		pass(time.Second)
 		w.openService()
 		w.comeBack()
-		w.wantNotices("Active:queues/jobs@8s")
+		w.wantNotices("Active:queues/jobs@6.25s")
 	})
 }
 

@@ -4,6 +4,7 @@ import (
 	"context"
 	"crypto/rand"
 	"encoding/binary"
+	"errors"
 	"fmt"
 	"sync"
 	"sync/atomic"
@@ -228,6 +229,17 @@ func (k *link) end(reached bool, cause error) {
 		}
 		w.reply(&command.Reply{Err: fmt.Errorf("%w: the node %s does not answer: %s", kind, k.address, cause.Error())})
 	}
+}
+
+// HasOtherName reports whether a node cannot be called because of [ErrOtherName].
+func (l *Links) HasOtherName(ctx context.Context, address string) bool {
+	ctx, cancel := context.WithTimeout(ctx, Beat)
+	defer cancel()
+	conn, err := l.mesh.Dial(ctx, address, purpose)
+	if err == nil {
+		conn.Close()
+	}
+	return errors.Is(err, ErrOtherName)
 }
 
 // Drop ends the links that there are, as a failure would. It does not wait.

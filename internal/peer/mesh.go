@@ -4,8 +4,12 @@ package peer
 
 import (
 	"context"
+	"errors"
 	"net"
 )
+
+// ErrOtherName comes from dialling a node that has this cluster's authority, and so its store.
+var ErrOtherName = errors.New("its cluster has another name")
 
 // Mesh is a node's view of the others. Nothing that it says is trusted for safety:
 // a wrong answer costs only time. It is safe for concurrent use.

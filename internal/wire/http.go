@@ -43,7 +43,7 @@ var refusals = []struct {
 	Refusal
 }{
 	{broker.ErrOutcomeUnknown, Refusal{http.StatusInternalServerError, "the store did not confirm this, so it may or may not have happened: look before you repeat it"}},
-	{broker.ErrUnavailable, Refusal{http.StatusServiceUnavailable, "the entity cannot reach its store, and nothing was changed: try again later"}},
+	{broker.ErrUnavailable, Refusal{http.StatusServiceUnavailable, "the entity's store or node is out of reach, and nothing was changed: try again later"}},
 	{broker.ErrClosed, Refusal{http.StatusServiceUnavailable, "the server is shutting down"}},
 	{context.Canceled, Refusal{http.StatusServiceUnavailable, "the request was cut short: try again"}},
 	{broker.ErrServerBusy, Refusal{Status: http.StatusServiceUnavailable}},

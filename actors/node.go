@@ -142,6 +142,7 @@ func (n *node) look(ctx context.Context) {
 	if old := n.live.Swap(&live); !slices.Equal(*old, live) {
 		n.ns.log.Info("the cluster's nodes have changed", "nodes", strings.Join(live, " "))
 		n.replace()
+		n.links.StopDialing(live)
 	}
 }
 

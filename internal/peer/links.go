@@ -6,6 +6,7 @@ import (
 	"encoding/binary"
 	"errors"
 	"fmt"
+	"slices"
 	"sync"
 	"sync/atomic"
 
@@ -62,7 +63,8 @@ func NewLinks(mesh Mesh) *Links {
 
 type link struct {
 	*wire
-	address string
+	address  string
+	stopDial context.CancelFunc
 
 	mu      sync.Mutex
 	lastID  uint64
@@ -164,6 +166,8 @@ func (l *Links) start(address string, kind byte, w waiter, encode func([]byte) (
 // open needs the lock. A link is in the map for as long as it takes waiters.
 func (l *Links) open(address string) *link {
 	k := &link{wire: newWire(), address: address, waiting: map[uint64]waiter{}}
+	var dialing context.Context
+	dialing, k.stopDial = context.WithTimeout(l.dialing, silence)
 	l.serial++
 	k.send(frame{frameHello, l.serial, func(dst []byte) []byte { return append(appendText(dst, l.mesh.Self()), l.life...) }})
 	l.links[address] = k
@@ -174,8 +178,9 @@ func (l *Links) open(address string) *link {
 	spawn(func() {
 		reached, err := false, broker.ErrClosed
 		if !closed {
-			reached, err = l.run(k)
+			reached, err = l.run(dialing, k)
 		}
+		k.stopDial()
 		l.mu.Lock()
 		delete(l.links, address)
 		l.mu.Unlock()
@@ -184,10 +189,8 @@ func (l *Links) open(address string) *link {
 	return k
 }
 
-func (l *Links) run(k *link) (reached bool, _ error) {
-	ctx, cancel := context.WithTimeout(l.dialing, silence)
-	conn, err := l.mesh.Dial(ctx, k.address, purpose)
-	cancel()
+func (l *Links) run(dialing context.Context, k *link) (reached bool, _ error) {
+	conn, err := l.mesh.Dial(dialing, k.address, purpose)
 	if err != nil {
 		return false, err
 	}
@@ -240,6 +243,18 @@ func (l *Links) HasOtherName(ctx context.Context, address string) bool {
 		conn.Close()
 	}
 	return errors.Is(err, ErrOtherName)
+}
+
+// StopDialing fails what waits to reach any node but these, so that it can be tried at
+// its new home. Links that are open stay, since a node that leaves still answers.
+func (l *Links) StopDialing(but []string) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	for address, k := range l.links {
+		if !slices.Contains(but, address) {
+			k.stopDial()
+		}
+	}
 }
 
 // Drop ends the links that there are, as a failure would. It does not wait.

@@ -34,6 +34,7 @@ type Mesh interface {
 	// Dial opens a stream to another node's listener for a purpose. Both ends have
 	// proved that they belong to the cluster. Deadlines work, and Close unblocks both
 	// reading and writing. It does not notice by itself that the other end is paused.
+	// The stream outlives ctx.
 	Dial(ctx context.Context, address, purpose string) (net.Conn, error)
 
 	// Listen may be called once for each purpose.

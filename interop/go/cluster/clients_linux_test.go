@@ -228,9 +228,9 @@ func (r *recorder) hold(through *node, queue, session string) (c *consumer) {
 	return c
 }
 
-// consume opens receivers, one after another, until ctx ends. Each holds a message for
-// up to dwell. They are short-lived, since a new one shows most: it must get nothing stale.
-func (r *recorder) consume(ctx context.Context, through *node, place string, sessions []string, dwell time.Duration) {
+// consume opens receivers, one after another, until ctx ends. Each gives up after wait, and holds a
+// message for up to dwell. They are short-lived, since a new one must get nothing stale.
+func (r *recorder) consume(ctx context.Context, through *node, place string, sessions []string, wait, dwell time.Duration) {
 	for ; ctx.Err() == nil; pause(ctx, rand.N(100*time.Millisecond)) {
 		session := ""
 		if sessions != nil {
@@ -240,7 +240,7 @@ func (r *recorder) consume(ctx context.Context, through *node, place string, ses
 		if err != nil {
 			continue
 		}
-		for left := 5 + rand.N(30); left > 0 && c.receive(ctx, time.Second) == nil; left-- {
+		for left := 5 + rand.N(30); left > 0 && c.receive(ctx, wait) == nil; left-- {
 			if pause(ctx, rand.N(dwell+1)); c.complete(ctx, settleLimit) != nil {
 				break
 			}

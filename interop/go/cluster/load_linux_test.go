@@ -69,7 +69,7 @@ func (c *cluster) startLoad(pace time.Duration) *load {
 				session = sessions[n.number]
 			}
 			running.Go(func() { l.producer(n, r, session).run(ctx, pace) })
-			running.Go(func() { l.consume(ctx, n, r.places[0], sessions, pace/2) })
+			running.Go(func() { l.consume(ctx, n, r.places[0], sessions, time.Second, pace/2) })
 		}
 	}
 	l.stop = func() { cancel(); running.Wait() }
@@ -156,10 +156,10 @@ func (r *recorder) drain(c *cluster, through *node) []string {
 	defer cancel()
 	for place, sessions := range places {
 		for _, session := range sessions {
-			running.Go(func() { r.consume(ctx, through, place, []string{session}, 0) })
+			running.Go(func() { r.consume(ctx, through, place, []string{session}, patience, 0) })
 		}
-		for i := 0; i < 8 && sessions == nil; i++ {
-			running.Go(func() { r.consume(ctx, through, place, nil, 0) })
+		for i := 0; i < 4 && sessions == nil; i++ {
+			running.Go(func() { r.consume(ctx, through, place, nil, patience, 0) })
 		}
 	}
 	// A forward may pass between the readings of two entities, but not of all the chain's in several rounds.

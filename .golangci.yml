@@ -2,6 +2,7 @@ version: "2"
 
 linters:
   default: standard
+  disable: [govet] # make lint runs go vet itself
   enable:
     - bodyclose
     - copyloopvar

@@ -6,6 +6,9 @@ LINT         := $(CURDIR)/.tools/golangci-lint-$(LINT_VERSION)
 MODULES      := . interop/go interop/sql bench
 SUITES       := interop-python interop-java interop-javascript interop-console
 
+# Lint has run go vet, so go test need not analyse every dependency again.
+export GOFLAGS := $(shell go env GOFLAGS) -vet=off
+
 .PHONY: $(SUITES) etcd cluster-test postgres-test test build dist lint unit alerts mutants interop install-check conformance stress crash fuzz bench soak bench-sessions bench-backlog
 
 test: lint unit alerts mutants interop install-check
@@ -21,10 +24,7 @@ $(LINT):
 	mv $(dir $@)golangci-lint $@
 
 lint: $(LINT)
-	@unformatted=$$(gofmt -l $$(git ls-files --cached --others --exclude-standard '*.go')); [ -z "$$unformatted" ] || { echo "run gofmt -w on: $$unformatted"; exit 1; }
-	for module in $(MODULES); do \
-		(cd $$module && go mod tidy -diff && go vet -tags matrix,mutants ./... && $(LINT) run --build-tags matrix,mutants) || exit 1; \
-	done
+	LINT=$(LINT) scripts/lint.sh $(MODULES)
 
 etcd:
 	scripts/suite.sh scripts/etcd.sh
@@ -42,6 +42,7 @@ mutants:
 # With no package named, go test prints what a suite has to say about a skip.
 interop: etcd
 	cd interop/go && go test -race -count=1
+	cd interop/go/cluster && go test -count=1
 	cd interop/sql && go test -race -count=1
 	cd interop/go && go test -count=1 -run Thousand
 	go build -o bin/ ./interop/host ./cmd/peeklock

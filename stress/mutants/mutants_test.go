@@ -109,7 +109,7 @@ var further = []mutant{
 	},
 	{
 		"a shutdown that forgets its waiters", "actors/actor.go",
-		"a.finish(r, &command.Reply{Err: a.stopping})", "_ = r",
+		"a.guard(func() { a.finish(r, &command.Reply{Err: err}) })", "_ = err",
 		map[string]string{closing: "deadlock: all goroutines in bubble are blocked"},
 	},
 	{
@@ -139,7 +139,7 @@ var further = []mutant{
 	},
 	{
 		"a transaction that settles before it has checked", "broker/transaction.go",
-		"t.settlements = append(t.settlements, plan)", "plan.carryOut()",
+		"t.settled[plan.lock], t.settlements = true, append(t.settlements, plan)", "plan.carryOut()",
 		map[string]string{traffic: inPart, namespace: differs},
 	},
 	{

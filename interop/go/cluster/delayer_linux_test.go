@@ -72,7 +72,11 @@ func (c *cluster) startWithDelayer(n *node) *delayer {
 		running.Wait()
 	})
 	n.store = strings.Replace(n.store, target, listener.Addr().String(), 1)
-	c.start()
+	// One at a time, since without the epoch check each would make a certificate authority of its own.
+	for i, next := range c.nodes {
+		next.start()
+		c.settle(c.nodes[:i+1]...)
+	}
 	return d
 }
 

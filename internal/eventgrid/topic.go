@@ -53,7 +53,7 @@ type topicDetail struct {
 
 var (
 	nameForm = regexp.MustCompile(`^[A-Za-z0-9][A-Za-z0-9-]{2,}$`)
-	keyForm  = regexp.MustCompile(`^[!-~]{0,256}$`)
+	keyForm  = regexp.MustCompile(`^[!-~]*$`)
 )
 
 func checkName(name string, most int) error {
@@ -79,7 +79,7 @@ func CheckTopic(name string, s wire.GridTopicSettings) (wire.GridTopicSettings, 
 		return s, invalid("inputSchema", "a %s topic has only %s: leave it out", s.Kind, only[s.Kind])
 	case s.Kind == System && s.Key+s.SecondKey != "":
 		return s, invalid("key", "nobody publishes to a system topic: leave it out")
-	case !keyForm.MatchString(s.Key) || !keyForm.MatchString(s.SecondKey):
+	case !keyForm.MatchString(s.Key+s.SecondKey) || max(len(s.Key), len(s.SecondKey)) > 256:
 		return s, invalid("key", "it must fit in a header: use up to 256 ASCII characters with no space, in base64 if you sign with it")
 	}
 	return s, checkName(name, 50)

@@ -7,6 +7,7 @@ import (
 	"regexp"
 	"slices"
 	"strings"
+	"unicode/utf8"
 
 	"github.com/peeklock/peeklock/internal/jsonfile"
 )
@@ -135,7 +136,8 @@ func (l *loader) warnOfStrays(f folder) {
 	}
 }
 
-var workflowName = regexp.MustCompile(`^[\pL\pN_().-]{1,80}$`)
+// A count in this pattern would cost every start of the program 3 MB.
+var workflowName = regexp.MustCompile(`^[\pL\pN_().-]+$`)
 
 func (l *loader) load(file string, around *surroundings) {
 	absolute, _ := filepath.Abs(file) // without it, the name is refused
@@ -144,7 +146,7 @@ func (l *loader) load(file string, around *surroundings) {
 	before := l.Errors
 	if other, twice := l.paths[strings.ToLower(name)]; twice {
 		l.fail(value{file: file}, "%s has the name %q too: rename one of the folders", other, name)
-	} else if !workflowName.MatchString(name) {
+	} else if !workflowName.MatchString(name) || utf8.RuneCountInString(name) > 80 {
 		l.fail(value{file: file}, "its folder cannot name a workflow: use up to 80 letters, digits and - _ . ( )")
 	}
 	l.paths[strings.ToLower(name)] = file

@@ -14,7 +14,7 @@ export GOFLAGS := $(shell go env GOFLAGS) -vet=off
 test: lint unit alerts mutants interop install-check
 
 build:
-	CGO_ENABLED=0 go build -o bin/peeklock ./cmd/peeklock
+	CGO_ENABLED=0 go build -tags grpcnotrace -o bin/peeklock ./cmd/peeklock
 
 dist:
 	scripts/dist.sh

@@ -28,7 +28,7 @@ func main() {
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM, syscall.SIGHUP)
 	signal.Ignore(syscall.SIGPIPE) // a reader that leaves must not strand the servers
 	command, args := runScenarios, os.Args[1:]
-	commands := map[string]func(context.Context, []string) error{"soak": runSoak, "report": runReport, "child": serveChild}
+	commands := map[string]func(context.Context, []string) error{"soak": runSoak, "report": runReport, "child": serveChild, "bare": serveBare}
 	if len(args) > 0 && commands[args[0]] != nil {
 		command, args = commands[args[0]], args[1:]
 	}

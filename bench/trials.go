@@ -2,12 +2,8 @@ package main
 
 import (
 	"context"
-	"crypto/rand"
 	"errors"
-	"path/filepath"
 	"time"
-
-	"github.com/cockroachdb/pebble/v2/vfs"
 )
 
 // method is a way to try any broker.
@@ -89,37 +85,4 @@ func idleWith(queues int) method {
 			return sample{idleCPU: 100 * micros(server.cpu()-before) / micros(since(began)), memory: server.residentMiB()}, err
 		}}, nil
 	}
-}
-
-// syncedWrite is the least that a confirmed send can cost: it overwrites part of
-// a file and syncs only the data, so the filesystem has nothing of its own to write.
-func (b *bench) syncedWrite(context.Context) (trial, error) {
-	const slots = 4096
-	file, err := vfs.Default.Create(filepath.Join(b.dir, "floor"), vfs.WriteCategoryUnspecified)
-	if err != nil {
-		return trial{}, err
-	}
-	body := make([]byte, standardLoad.size)
-	write := func(slot int) error {
-		_, err := file.WriteAt(body, int64(slot%slots*len(body)))
-		return err
-	}
-	rand.Read(body)
-	for slot := 0; slot < slots && err == nil; slot++ {
-		err = write(slot)
-	}
-	return trial{
-		finish: func(context.Context) error { return file.Close() },
-		measure: func(_ context.Context, d time.Duration) (sample, error) {
-			var times []float64
-			for start := now(); times == nil || since(start) < d; {
-				began := now()
-				if err := errors.Join(write(len(times)), file.SyncData()); err != nil {
-					return nil, err
-				}
-				times = append(times, micros(since(began)))
-			}
-			return percentiles(times), nil
-		},
-	}, errors.Join(err, file.Sync())
 }

@@ -1,15 +1,18 @@
 # make test is the one entry: it is what CI runs. The other targets are its
 # parts, and the runs that take too long for it.
 
-LINT_VERSION := v2.15.0
-LINT         := $(CURDIR)/.tools/golangci-lint-$(LINT_VERSION)
-MODULES      := . interop/go interop/sql bench
-SUITES       := interop-python interop-java interop-javascript interop-console
+MODULES := . interop/go interop/sql bench
+SUITES  := interop-python interop-java interop-javascript interop-console
+
+# For suites that spend much of their time waiting.
+TWO_AT_ONCE = $(MAKE) -j2 $(if $(filter output-sync,$(.FEATURES)),-O)
 
 # Lint has run go vet, so go test need not analyse every dependency again.
 export GOFLAGS := $(shell go env GOFLAGS) -vet=off
+# Or each test binary would sleep for a second as it ends.
+export GORACE ?= atexit_sleep_ms=0
 
-.PHONY: $(SUITES) etcd cluster-test postgres-test test build dist lint unit alerts mutants interop install-check conformance stress crash fuzz bench soak bench-sessions bench-backlog
+.PHONY: $(SUITES) interop-cluster interop-sql etcd cluster-test postgres-test test build dist lint unit alerts mutants interop install-check conformance stress crash fuzz bench soak bench-sessions bench-backlog
 
 test: lint unit alerts mutants interop install-check
 
@@ -19,18 +22,14 @@ build:
 dist:
 	scripts/dist.sh
 
-$(LINT):
-	GOBIN=$(dir $@) go install github.com/golangci/golangci-lint/v2/cmd/golangci-lint@$(LINT_VERSION)
-	mv $(dir $@)golangci-lint $@
-
-lint: $(LINT)
-	LINT=$(LINT) scripts/lint.sh $(MODULES)
+lint:
+	scripts/lint.sh $(MODULES)
 
 etcd:
 	scripts/suite.sh scripts/etcd.sh
 
 unit: etcd
-	go test -race ./...
+	go test -race -p 3 ./...
 	cd bench && go test -race
 
 alerts:
@@ -42,14 +41,18 @@ mutants:
 # With no package named, go test prints what a suite has to say about a skip.
 interop: etcd
 	cd interop/go && go test -race -count=1
-	cd interop/go/cluster && go test -count=1
-	cd interop/sql && go test -race -count=1
+	$(TWO_AT_ONCE) interop-cluster interop-sql
 	cd interop/go && go test -count=1 -run Thousand
 	go build -o bin/ ./interop/host ./cmd/peeklock
-	$(MAKE) -j2 $(if $(filter output-sync,$(.FEATURES)),-O) $(SUITES)
+	$(TWO_AT_ONCE) $(SUITES)
 	cd interop/go && go test -race -count=1 -tags matrix -run Matrix
 
-# These spend much of their time waiting, so two run at once.
+interop-cluster:
+	cd interop/go/cluster && go test -count=1
+
+interop-sql:
+	cd interop/sql && go test -race -count=1
+
 $(SUITES): interop-%:
 	INTEROP_HOST=$(CURDIR)/bin/host INTEROP_BINARY=$(CURDIR)/bin/peeklock scripts/suite.sh interop/$*/run test
 

@@ -2,6 +2,7 @@ package main
 
 import (
 	"os"
+	"os/exec"
 	"path/filepath"
 	"runtime"
 	"strings"
@@ -22,7 +23,12 @@ func TestStandardLoadOnTheRealBinary(t *testing.T) {
 	}
 	dir := t.TempDir()
 	out := filepath.Join(dir, "result.json")
-	args := []string{"-only", "standard,postgres", "-brokers", peeklock, "-rounds", "1", "-scale", "0.05", "-dir", dir, "-out", out}
+	// A release's build would compile every dependency once more.
+	binary := filepath.Join(dir, "peeklock")
+	if text, err := exec.CommandContext(t.Context(), "go", "build", "-C", "..", "-o", binary, "./cmd/peeklock").CombinedOutput(); err != nil {
+		t.Fatalf("%v\n%s", err, text)
+	}
+	args := []string{"-peeklock", binary, "-only", "standard,postgres", "-brokers", peeklock, "-rounds", "1", "-scale", "0.05", "-dir", dir, "-out", out}
 	if err := runScenarios(t.Context(), args); err != nil {
 		t.Fatal(err)
 	}

@@ -94,7 +94,7 @@ func failedEffects(t *testing.T, d database) {
 		"error":     func(func()) error { return errDeclined },
 		"panic":     func(func()) error { panic(errDeclined) },
 		"Goexit":    func(func()) error { runtime.Goexit(); return nil },
-		"lost lock": func(cancel func()) error { cancel(); return nil },
+		"lost lock": func(cancel func()) error { cancel(); return nil }, //nolint:unparam // the table gives its signature
 	} {
 		report := must(consumers.DeliverWithRetry(ctx, nil, consumers.RetryPolicy{}, func(context.Context) error {
 			// Not the attempt's context, whose end would roll back in the store's place.

@@ -29,7 +29,7 @@ etcd:
 	scripts/suite.sh scripts/etcd.sh
 
 unit: etcd
-	go test -race -p 3 ./...
+	go test -race ./...
 	cd bench && go test -race
 
 alerts:

@@ -4,7 +4,6 @@ import (
 	"errors"
 	"net/http"
 	"os"
-	"os/exec"
 	"path/filepath"
 	"strings"
 	"testing"
@@ -30,18 +29,6 @@ func init() {
 	}
 }
 
-func postgresCommand(t *testing.T, url string) *exec.Cmd {
-	t.Helper()
-	return command(t, "serve", "--listen", "127.0.0.1:0", "--store", url, "--queue", orders, "--session-queue", carts)
-}
-
-func servePostgres(t *testing.T, url string) *process {
-	t.Helper()
-	p := launch(t, postgresCommand(t, url))
-	p.wantReady()
-	return p
-}
-
 func (p *process) awaitHealth(status int) {
 	p.t.Helper()
 	ctx := patient(p.t)
@@ -62,8 +49,8 @@ func TestPostgresMayRestartUnderAServer(t *testing.T) {
 	t.Parallel()
 	database, book := pgtest.New(t), newLedger(1<<10)
 	url := database.URL("postgres")
-	p := servePostgres(t, url)
-	launch(t, postgresCommand(t, url)).wantFailure("in use by another Peeklock server")
+	p := serve(t, url)
+	launch(t, serveCommand(t, url)).wantFailure("in use by another Peeklock server")
 	idle := p.connect(carts)
 	idle.sendToSession("A", "before")
 	l := startLoad(t, p, book)
@@ -93,7 +80,7 @@ func TestPostgresMayRestartUnderAServer(t *testing.T) {
 	if log := p.stderr.String(); strings.Contains(log, pgtest.Password) || !strings.Contains(log, "the database is back") {
 		t.Errorf("the log has the password, or no word of the outage:\n%s", log)
 	}
-	drainAndAudit(t, servePostgres(t, url), book)
+	drainAndAudit(t, serve(t, url), book)
 }
 
 func TestPostgresTakesABackupFromPebbleAndGivesOneBack(t *testing.T) {
@@ -119,7 +106,7 @@ func TestPostgresTakesABackupFromPebbleAndGivesOneBack(t *testing.T) {
 	}
 	launch(t, command(t, "restore", file, "--store", url)).wantFailure("already holds data")
 
-	p = servePostgres(t, url)
+	p = serve(t, url)
 	a := p.connect(orders)
 	r := a.receiver()
 	check(t, r.CompleteMessage(a.ctx, a.next(r, "completed", 1), nil))

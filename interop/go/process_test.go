@@ -36,16 +36,20 @@ func command(t *testing.T, args ...string) *exec.Cmd {
 	return cmd
 }
 
-// serveCommand serves the folder on a free port, with the two usual queues.
-func serveCommand(t *testing.T, dir string) *exec.Cmd {
+// serveCommand serves a folder, or a database by its URL, on a free port, with the two usual queues.
+func serveCommand(t *testing.T, store string) *exec.Cmd {
 	t.Helper()
-	return command(t, "serve", "--listen", "127.0.0.1:0", "--data", dir, "--queue", orders, "--session-queue", carts)
+	flag := "--data"
+	if strings.HasPrefix(store, "postgres://") {
+		flag = "--store"
+	}
+	return command(t, "serve", "--listen", "127.0.0.1:0", flag, store, "--queue", orders, "--session-queue", carts)
 }
 
 // serve returns once the server is ready.
-func serve(t *testing.T, dir string) *process {
+func serve(t *testing.T, store string) *process {
 	t.Helper()
-	p := launch(t, serveCommand(t, dir))
+	p := launch(t, serveCommand(t, store))
 	p.wantReady()
 	return p
 }

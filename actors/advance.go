@@ -10,6 +10,7 @@ import (
 	"github.com/peeklock/peeklock/clockx"
 	"github.com/peeklock/peeklock/internal/command"
 	"github.com/peeklock/peeklock/internal/insight"
+	"github.com/peeklock/peeklock/internal/realtime"
 )
 
 // Advance has shift move the namespace's clock by d in all, and returns once
@@ -125,7 +126,7 @@ func (stuck stuckWork) awaitConsumers(ctx context.Context, e *entity, t insight.
 // good enough for a test's controls.
 func (e *entity) follow(ctx context.Context, t insight.Traffic, more func(insight.Traffic) bool) (insight.Traffic, error) {
 	for more(t) {
-		if err := clockx.SleepUntil(ctx, clockx.Real(), clockx.Real().Now().Add(time.Millisecond)); err != nil {
+		if err := realtime.Sleep(ctx, time.Millisecond); err != nil {
 			return t, err
 		}
 		replies, err := askEach(ctx, []*entity{e}, "track", &command.Track{})

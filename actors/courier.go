@@ -5,9 +5,9 @@ import (
 	"slices"
 
 	"github.com/peeklock/peeklock/broker"
-	"github.com/peeklock/peeklock/clockx"
 	"github.com/peeklock/peeklock/internal/command"
 	"github.com/peeklock/peeklock/internal/journal"
+	"github.com/peeklock/peeklock/internal/realtime"
 	"github.com/peeklock/peeklock/internal/shipment"
 )
 
@@ -87,7 +87,7 @@ func (e *entity) carry(load *shipment.Shipment, offer [2]int64) (verdict shipmen
 	if errors.Is(err, broker.ErrEntityNotFound) && (n.node == nil || e.findsGone(load.Target, known)) {
 		verdict.Refused = slices.Repeat([]journal.Cause{journal.TargetMissing}, len(load.Parcels))
 	} else if err != nil {
-		_ = clockx.SleepUntil(n.life, clockx.Real(), clockx.Real().Now().Add(reloadPause)) // a shutdown cuts it short
+		_ = realtime.Sleep(n.life, reloadPause) // a shutdown cuts it short
 	}
 	return verdict
 }

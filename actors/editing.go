@@ -8,8 +8,8 @@ import (
 	"time"
 
 	"github.com/peeklock/peeklock/broker"
-	"github.com/peeklock/peeklock/clockx"
 	"github.com/peeklock/peeklock/internal/peer"
+	"github.com/peeklock/peeklock/internal/realtime"
 	"github.com/peeklock/peeklock/internal/storage"
 )
 
@@ -30,9 +30,9 @@ func (p Plumbing) AwaitEditing(ctx context.Context) (done func(), err error) {
 	}
 	ctx, cancel := context.WithTimeout(ctx, patience)
 	defer cancel()
-	for system := clockx.Real(); ; {
+	for {
 		err = n.beginEdit(ctx)
-		if !errors.Is(err, storage.ErrHeld) || clockx.SleepUntil(ctx, system, system.Now().Add(10*time.Millisecond)) != nil {
+		if !errors.Is(err, storage.ErrHeld) || realtime.Sleep(ctx, 10*time.Millisecond) != nil {
 			break
 		}
 	}

@@ -7,8 +7,8 @@ import (
 	"slices"
 
 	"github.com/peeklock/peeklock/broker"
-	"github.com/peeklock/peeklock/clockx"
 	"github.com/peeklock/peeklock/internal/journal"
+	"github.com/peeklock/peeklock/internal/realtime"
 	"github.com/peeklock/peeklock/internal/storage"
 )
 
@@ -18,7 +18,7 @@ import (
 // context that ends when it no longer is. All depots are then here. run must stop
 // the services before it returns. HostServices returns once ctx has ended and run has returned.
 func (p Plumbing) HostServices(ctx context.Context, run func(context.Context)) {
-	n, system := p.Namespace.node, clockx.Real()
+	n := p.Namespace.node
 	for ctx.Err() == nil {
 		moved := n.moved.current()
 		if n.place(servicesKey) != n.mesh.Self() {
@@ -29,21 +29,21 @@ func (p Plumbing) HostServices(ctx context.Context, run func(context.Context)) {
 			continue
 		}
 		n.hostOnce(ctx, run)
-		_ = clockx.SleepUntil(ctx, system, system.Now().Add(reloadPause)) // the loop heeds ctx
+		_ = realtime.Sleep(ctx, reloadPause) // the loop heeds ctx
 	}
 }
 
 func (n *node) hostOnce(ctx context.Context, run func(context.Context)) {
 	n.serving.Lock()
 	defer n.serving.Unlock()
-	lease, system := n.lease.ID(), clockx.Real()
+	lease := n.lease.ID()
 	taking, cancel := context.WithTimeout(ctx, patience)
 	_, err := n.store.Take(taking, lease, storage.Services)
 	if cancel(); errors.Is(err, storage.ErrHeld) || errors.Is(err, storage.ErrRevoked) {
 		return
 	}
 	defer func() { // a shutdown frees it anyway
-		for n.store.Release(ctx, lease, storage.Services) != nil && clockx.SleepUntil(ctx, system, system.Now().Add(reloadPause)) == nil {
+		for n.store.Release(ctx, lease, storage.Services) != nil && realtime.Sleep(ctx, reloadPause) == nil {
 			continue
 		}
 	}()

@@ -8,6 +8,7 @@ import (
 
 	"github.com/peeklock/peeklock/clockx"
 	"github.com/peeklock/peeklock/internal/peer"
+	"github.com/peeklock/peeklock/internal/realtime"
 	"github.com/peeklock/peeklock/internal/storage"
 )
 
@@ -59,7 +60,7 @@ func (n *node) refuseRivals(ctx context.Context) error {
 		case system.Now().Sub(since) >= 2*peer.Beat:
 			return fmt.Errorf("the node %s serves this database from another cluster: give all nodes the same --cluster, with the same name", leases[i].Address)
 		}
-		if err := clockx.SleepUntil(ctx, system, system.Now().Add(reloadPause)); err != nil {
+		if err := realtime.Sleep(ctx, reloadPause); err != nil {
 			return err
 		}
 	}

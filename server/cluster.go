@@ -10,7 +10,6 @@ import (
 
 	"github.com/peeklock/peeklock/actors"
 	"github.com/peeklock/peeklock/broker"
-	"github.com/peeklock/peeklock/clockx"
 	"github.com/peeklock/peeklock/internal/api"
 	"github.com/peeklock/peeklock/internal/cluster"
 	"github.com/peeklock/peeklock/internal/eventgrid/gridhttp"
@@ -18,6 +17,7 @@ import (
 	"github.com/peeklock/peeklock/internal/metrics"
 	"github.com/peeklock/peeklock/internal/peer"
 	"github.com/peeklock/peeklock/internal/peer/forward"
+	"github.com/peeklock/peeklock/internal/realtime"
 	"github.com/peeklock/peeklock/internal/taskhub/sidecar"
 )
 
@@ -82,8 +82,8 @@ func (s *Server) shareServices(ctx context.Context, w *wiring) error {
 	// If they fall to this node, a config that cannot be applied stops its start, as it does a lone server's.
 	ctx, cancel := context.WithTimeout(ctx, settleTime)
 	defer cancel()
-	for system := clockx.Real(); plumbing.ServicesHome() == s.Node() && len(h.first) == 0; {
-		if clockx.SleepUntil(ctx, system, system.Now().Add(10*time.Millisecond)) != nil {
+	for plumbing.ServicesHome() == s.Node() && len(h.first) == 0 {
+		if realtime.Sleep(ctx, 10*time.Millisecond) != nil {
 			break
 		}
 	}
@@ -109,7 +109,7 @@ func (h *hosting) run(ctx context.Context) {
 			log.Error("Event Grid and the workflow engines could not start, and will be tried again", "cause", err)
 			h.report(err)
 		}
-		_ = clockx.SleepUntil(ctx, clockx.Real(), clockx.Real().Now().Add(peer.Beat)) // the caller heeds ctx
+		_ = realtime.Sleep(ctx, peer.Beat) // the caller heeds ctx
 		return
 	}
 	defer w.stop()
@@ -151,8 +151,8 @@ func isPassing(err error) bool {
 func insist(ctx context.Context, step func() error) error {
 	ctx, cancel := context.WithTimeout(ctx, settleTime)
 	defer cancel()
-	for system := clockx.Real(); ; {
-		if err := step(); !isPassing(err) || clockx.SleepUntil(ctx, system, system.Now().Add(peer.Beat/10)) != nil {
+	for {
+		if err := step(); !isPassing(err) || realtime.Sleep(ctx, peer.Beat/10) != nil {
 			return err
 		}
 	}

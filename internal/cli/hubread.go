@@ -11,7 +11,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/peeklock/peeklock/clockx"
+	"github.com/peeklock/peeklock/internal/realtime"
 	"github.com/peeklock/peeklock/internal/wire"
 )
 
@@ -107,7 +107,7 @@ func (r *hubReader) run(h wire.EventHub) error {
 		case err != nil || full:
 			return err
 		case r.follow:
-			_ = clockx.SleepUntil(r.ctx, clockx.Real(), clockx.Real().Now().Add(followInterval)) // the next round sees the end
+			_ = realtime.Sleep(r.ctx, followInterval) // the next round sees the end
 		case r.printed == 0 && !r.json:
 			return r.say(nil, "No events.")
 		default:

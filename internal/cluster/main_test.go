@@ -11,6 +11,7 @@ import (
 	"go.uber.org/goleak"
 
 	"github.com/peeklock/peeklock/internal/certs"
+	"github.com/peeklock/peeklock/internal/realtime"
 )
 
 func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
@@ -75,7 +76,7 @@ func wantMembers(t *testing.T, viewer *Node, nodes ...*Node) {
 
 func wantConnected(t *testing.T, n *Node, want bool) {
 	t.Helper()
-	for ctx := within(t, patience); n.Connected() != want; pause(ctx, 10*time.Millisecond) {
+	for ctx := within(t, patience); n.Connected() != want; _ = realtime.Sleep(ctx, 10*time.Millisecond) {
 		if ctx.Err() != nil {
 			t.Fatalf("%s: Connected stays %t", n.Self(), !want)
 		}

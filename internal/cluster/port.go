@@ -15,6 +15,7 @@ import (
 	"golang.org/x/time/rate"
 
 	"github.com/peeklock/peeklock/clockx"
+	"github.com/peeklock/peeklock/internal/realtime"
 )
 
 const (
@@ -73,7 +74,7 @@ func (p *port) serve() {
 		raw, err := p.listener.Accept()
 		if err != nil {
 			p.warn("the node port cannot accept a connection", "cause", err)
-			pause(p.open, acceptPause)
+			_ = realtime.Sleep(p.open, acceptPause)
 			continue
 		}
 		s := p.track(tls.Server(raw, p.tls))
@@ -228,9 +229,4 @@ func (l *purposeListener) Addr() net.Addr { return l.addr }
 func (l *purposeListener) Close() error {
 	l.shut()
 	return nil
-}
-
-// pause waits for d, or until ctx ends.
-func pause(ctx context.Context, d time.Duration) {
-	_ = clockx.SleepUntil(ctx, clockx.Real(), clockx.Real().Now().Add(d))
 }

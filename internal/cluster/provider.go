@@ -15,6 +15,7 @@ import (
 	"golang.org/x/time/rate"
 
 	"github.com/peeklock/peeklock/clockx"
+	"github.com/peeklock/peeklock/internal/realtime"
 )
 
 const (
@@ -117,7 +118,7 @@ func (p *provider) run(ctx context.Context) {
 			p.warned = true
 			p.Logger.Warn("etcd does not answer, so the cluster's members stay as they were", "cause", err)
 		}
-		pause(ctx, retryPause)
+		_ = realtime.Sleep(ctx, retryPause)
 	}
 }
 

@@ -13,13 +13,13 @@ import (
 
 	"github.com/peeklock/peeklock/actors"
 	"github.com/peeklock/peeklock/broker"
-	"github.com/peeklock/peeklock/clockx"
 	"github.com/peeklock/peeklock/consumers"
 	"github.com/peeklock/peeklock/internal/command"
 	"github.com/peeklock/peeklock/internal/depot"
 	"github.com/peeklock/peeklock/internal/eventgrid/event"
 	"github.com/peeklock/peeklock/internal/journal"
 	"github.com/peeklock/peeklock/internal/manage"
+	"github.com/peeklock/peeklock/internal/realtime"
 )
 
 // A system topic says that an entity has messages and no receiver: at once when the
@@ -91,16 +91,10 @@ func (w *watch) catchUp(ctx context.Context, plumbing actors.Plumbing) {
 		for _, r := range reports {
 			w.noticeBacklog(r)
 		}
-		if w.crew.report(err); err == nil || !sleep(ctx, pause) {
+		if w.crew.report(err); err == nil || realtime.Sleep(ctx, pause) != nil {
 			return
 		}
 	}
-}
-
-// sleep waits in real time, and reports whether ctx outlasted that.
-func sleep(ctx context.Context, d time.Duration) bool {
-	system := clockx.Real()
-	return clockx.SleepUntil(ctx, system, system.Now().Add(d)) == nil
 }
 
 func (w *watch) noticeBacklog(r command.Report) {
@@ -146,7 +140,7 @@ func (w *watch) heed(ctx context.Context) {
 				troubled = true
 			}
 		}
-		if troubled && !sleep(ctx, time.Second) {
+		if troubled && realtime.Sleep(ctx, time.Second) != nil {
 			return
 		}
 	}

@@ -18,6 +18,7 @@ import (
 	"golang.org/x/time/rate"
 
 	"github.com/peeklock/peeklock/clockx"
+	"github.com/peeklock/peeklock/internal/realtime"
 )
 
 // DefaultMaxConnections is the limit of a server whose limit of open files is higher.
@@ -106,7 +107,7 @@ func (g *Group) accept(socket net.Listener) {
 			return
 		case err != nil: // most likely out of file descriptors, which passes
 			g.refuse(socket.Addr(), "cannot accept a connection: "+err.Error())
-			if clockx.SleepUntil(g.ctx, clockx.Real(), clockx.Real().Now().Add(acceptPause)) != nil {
+			if realtime.Sleep(g.ctx, acceptPause) != nil {
 				return
 			}
 		case g.open.Add(1) > g.limit:

@@ -14,10 +14,10 @@ import (
 	"time"
 
 	"github.com/peeklock/peeklock/broker"
-	"github.com/peeklock/peeklock/clockx"
 	"github.com/peeklock/peeklock/internal/depot"
 	"github.com/peeklock/peeklock/internal/logicapp/definition"
 	"github.com/peeklock/peeklock/internal/logicapp/turn"
+	"github.com/peeklock/peeklock/internal/realtime"
 )
 
 // These names are part of the stored format, whose rest is in turn/records.go.
@@ -156,7 +156,7 @@ func (f *flow) serve(ctx context.Context, slots int, next func(context.Context) 
 const faultPause = 20 * time.Millisecond
 
 func rest(ctx context.Context, d time.Duration) {
-	_ = clockx.SleepUntil(ctx, clockx.Real(), clockx.Real().Now().Add(d)) // the caller looks at ctx
+	_ = realtime.Sleep(ctx, d) // the caller looks at ctx
 }
 
 func (f *flow) now() time.Time { return f.service.options.Namespace.Clock().Now().UTC() }

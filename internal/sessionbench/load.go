@@ -14,7 +14,7 @@ import (
 
 	"github.com/peeklock/peeklock/actors"
 	"github.com/peeklock/peeklock/broker"
-	"github.com/peeklock/peeklock/clockx"
+	"github.com/peeklock/peeklock/internal/realtime"
 )
 
 // The grid that is measured unless the user asks for another.
@@ -106,7 +106,7 @@ func (l *Load) handleOne(ctx context.Context, work time.Duration) error {
 	}
 	s.received++
 	if work > 0 {
-		if err := clockx.SleepUntil(ctx, clockx.Real(), clockx.Real().Now().Add(work)); err != nil {
+		if err := realtime.Sleep(ctx, work); err != nil {
 			return err
 		}
 	}

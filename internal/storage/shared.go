@@ -6,7 +6,7 @@ import (
 	"math/rand/v2"
 	"time"
 
-	"github.com/peeklock/peeklock/clockx"
+	"github.com/peeklock/peeklock/internal/realtime"
 )
 
 // Shared is a store that several nodes have open at once. The safety of a cluster
@@ -113,8 +113,7 @@ func Exclusively(ctx context.Context, s Shared, change func(Tenure) error) error
 		if !errors.Is(err, ErrFenced) {
 			return err
 		}
-		system := clockx.Real()
-		if clockx.SleepUntil(ctx, system, system.Now().Add(rand.N(longest))) != nil { //nolint:gosec // it only keeps nodes from meeting again
+		if realtime.Sleep(ctx, rand.N(longest)) != nil { //nolint:gosec // it only keeps nodes from meeting again
 			return err
 		}
 	}

@@ -11,6 +11,7 @@ import (
 
 	"github.com/peeklock/peeklock/clockx"
 	"github.com/peeklock/peeklock/internal/depot"
+	"github.com/peeklock/peeklock/internal/realtime"
 	"github.com/peeklock/peeklock/internal/wire"
 )
 
@@ -118,7 +119,7 @@ func (h *Hub) repeat(ctx context.Context, what string, step func(context.Context
 		if pause == firstPause {
 			h.log.Warn("a task hub's work was interrupted, and will be tried again", "work", what, "cause", err)
 		}
-		_ = clockx.SleepUntil(ctx, clockx.Real(), clockx.Real().Now().Add(pause)) // the loop sees the context's end
+		_ = realtime.Sleep(ctx, pause) // the loop sees the context's end
 		pause = min(2*pause, lastPause)
 	}
 }

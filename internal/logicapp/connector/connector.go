@@ -12,11 +12,11 @@ import (
 
 	"github.com/peeklock/peeklock/actors"
 	"github.com/peeklock/peeklock/broker"
-	"github.com/peeklock/peeklock/clockx"
 	"github.com/peeklock/peeklock/internal/eventgrid"
 	"github.com/peeklock/peeklock/internal/logicapp/definition"
 	"github.com/peeklock/peeklock/internal/logicapp/expr"
 	"github.com/peeklock/peeklock/internal/logicapp/plug"
+	"github.com/peeklock/peeklock/internal/realtime"
 )
 
 // Connectors is [plug.Connectors]. It runs no goroutine of its own.
@@ -104,7 +104,7 @@ func persist(ctx context.Context, trigger plug.Trigger, attempt func() error) er
 	for ctx.Err() == nil {
 		if err := attempt(); err != nil && ctx.Err() == nil {
 			trigger.Report(err)
-			_ = clockx.SleepUntil(ctx, clockx.Real(), clockx.Real().Now().Add(troublePause)) // fails only with its context
+			_ = realtime.Sleep(ctx, troublePause) // fails only with its context
 		}
 	}
 	return nil

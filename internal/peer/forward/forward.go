@@ -17,6 +17,7 @@ import (
 
 	"github.com/peeklock/peeklock/clockx"
 	"github.com/peeklock/peeklock/internal/peer"
+	"github.com/peeklock/peeklock/internal/realtime"
 	"github.com/peeklock/peeklock/internal/wire"
 )
 
@@ -156,8 +157,8 @@ func (f *Forwarder) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 func persist(w http.ResponseWriter, r *http.Request, try func() bool) {
 	ctx, cancel := context.WithTimeout(r.Context(), patience)
 	defer cancel()
-	for system := clockx.Real(); !try(); {
-		if clockx.SleepUntil(ctx, system, system.Now().Add(pause)) != nil {
+	for !try() {
+		if realtime.Sleep(ctx, pause) != nil {
 			unavailable(w, "no node runs this service just now, and nothing was changed: try again")
 			return
 		}

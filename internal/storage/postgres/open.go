@@ -11,6 +11,7 @@ import (
 	"math/rand/v2"
 	"time"
 
+	"github.com/peeklock/peeklock/internal/realtime"
 	"github.com/peeklock/peeklock/internal/storage/backup"
 )
 
@@ -149,7 +150,7 @@ func (s *Store) claim(ctx context.Context, l *link) error {
 		if l.present {
 			break
 		}
-		pause(ctx, leavingTime/tries)
+		_ = realtime.Sleep(ctx, leavingTime/tries)
 	}
 	var refusal string
 	var err error

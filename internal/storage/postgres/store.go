@@ -16,7 +16,6 @@ import (
 	"github.com/jackc/pgx/v5/pgconn"
 	"github.com/jackc/pgx/v5/pgxpool"
 
-	"github.com/peeklock/peeklock/clockx"
 	"github.com/peeklock/peeklock/internal/storage"
 )
 
@@ -197,9 +196,4 @@ func raise(n *atomic.Int64, to int64) {
 	for old := n.Load(); old < to && !n.CompareAndSwap(old, to); {
 		old = n.Load()
 	}
-}
-
-// pause reports whether ctx has outlasted it.
-func pause(ctx context.Context, d time.Duration) bool {
-	return clockx.SleepUntil(ctx, clockx.Real(), clockx.Real().Now().Add(d)) == nil
 }

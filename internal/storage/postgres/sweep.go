@@ -8,6 +8,7 @@ import (
 	"github.com/jackc/pgx/v5"
 
 	"github.com/peeklock/peeklock/clockx"
+	"github.com/peeklock/peeklock/internal/realtime"
 	"github.com/peeklock/peeklock/internal/storage"
 )
 
@@ -49,7 +50,7 @@ func (s *Store) sweep() {
 			busy = false
 			s.vacuum("TRUNCATE true")
 		}
-		pause(s.life, restFactor*system.Now().Sub(start))
+		_ = realtime.Sleep(s.life, restFactor*system.Now().Sub(start))
 	}
 }
 

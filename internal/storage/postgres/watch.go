@@ -5,6 +5,8 @@ import (
 	"time"
 
 	"github.com/jackc/pgx/v5/pgconn"
+
+	"github.com/peeklock/peeklock/internal/realtime"
 )
 
 const (
@@ -72,7 +74,7 @@ func (s *Store) ping(l *link) error {
 
 // reconnect returns a new link, or nil once the store's life has ended.
 func (s *Store) reconnect() *link {
-	for wait := time.Duration(0); pause(s.life, wait) && s.life.Err() == nil; wait = redialGap {
+	for wait := time.Duration(0); realtime.Sleep(s.life, wait) == nil && s.life.Err() == nil; wait = redialGap {
 		ctx, cancel := context.WithTimeout(s.life, callTime)
 		l, err := connect(ctx, s.config)
 		cancel()

@@ -38,12 +38,13 @@ type queueActor struct {
 
 // state is all that a failure throws away.
 type state struct {
-	journal *journal.Journal
+	journal journal.Journal
 	machine machine
 
 	// An event hub has none of these.
 	host      broker.Host
-	lines     map[journal.Place]*line    // who waits on each queue
+	mainLine  line                       // who waits on the entity's own queue,
+	lines     map[journal.Place]*line    // on each of its others,
 	sessions  map[broker.LockToken]*line // and on each accepted session
 	stirred   []*line                    // those that may have something to get
 	draining  []*receiver
@@ -75,6 +76,7 @@ func (a *queueActor) Receive(c actor.Context) {
 	}
 	// A panic is caught here, not left to a supervisor: a restarted actor would
 	// have forgotten who is waiting for an answer.
+	a.guard(a.catchUp)
 	a.guard(func() { a.take(c.Message()) })
 	for done := false; !done; { // after a panic, the next pass answers the callers and reloads
 		done = a.guard(a.work)
@@ -138,7 +140,7 @@ func (a *queueActor) work() {
 		if a.flight != nil {
 			return
 		}
-		if a.flush(); a.state == nil {
+		if a.flush(idle); a.state == nil {
 			a.recover()
 			return
 		} else if idle {

@@ -54,9 +54,9 @@ func (p port) call(ctx context.Context, op string, kind callKind, cmd command.Co
 
 func (p port) path() string {
 	if record := p.about.Load(); record.Sub != 0 {
-		return p.name + "/Subscriptions/" + record.Name + p.part.Suffix()
+		return p.name + "/Subscriptions/" + record.Name + p.place.Part.Suffix()
 	}
-	return p.name + p.part.Suffix()
+	return p.name + p.place.Part.Suffix()
 }
 
 func (p port) fault(op string, err error) error { return &opError{op + " on", p.path(), err} }

@@ -30,30 +30,40 @@ func (m queues) run(a *queueActor, now time.Time, r *request) {
 		if stream := a.unanswered[cmd.Stream]; stream != nil && stream.stream() && stream.receiver != nil {
 			s.grant(stream.receiver, cmd)
 		}
-		s.answer(r, &command.Reply{})
+		s.answer(r, succeeded)
 	default:
 		reply, err := apply(now, s.host, q, cmd)
 		if err != nil {
 			reply = &command.Reply{Err: err}
 		}
 		s.host.Report(s) // first, so that whoever is told of a new subscription can look it up
-		s.answer(r, reply)
+		if r.unawaited {
+			a.finish(r, reply)
+		} else {
+			s.answer(r, reply)
+		}
 	}
 }
 
 // apply carries out a command that needs nothing but the entity.
 func apply(now time.Time, host broker.Host, q *broker.Queue, cmd command.Command) (reply *command.Reply, err error) {
+	switch cmd := cmd.(type) {
+	case *command.SendEach:
+		rest := cmd.Envelopes
+		return each(len(cmd.Counts), func(i int) (err error) {
+			_, err = host.Send(now, q, cmd.To, rest[:cmd.Counts[i]])
+			rest = rest[cmd.Counts[i]:]
+			return err
+		}), nil
+	case *command.Settle:
+		return each(len(cmd.Settlements), func(i int) error {
+			return q.Settle(now, cmd.Settlements[i].Token, cmd.Settlements[i].Settlement)
+		}), nil
+	}
 	reply = &command.Reply{}
 	switch cmd := cmd.(type) {
 	case *command.Send:
 		reply.Receipts, err = host.Send(now, q, cmd.To, cmd.Envelopes)
-	case *command.SendEach:
-		rest := cmd.Envelopes
-		reply.Errs = each(len(cmd.Counts), func(i int) (err error) {
-			_, err = host.Send(now, q, cmd.To, rest[:cmd.Counts[i]])
-			rest = rest[cmd.Counts[i]:]
-			return err
-		})
 	case *command.CancelScheduled:
 		err = q.CancelScheduled(now, cmd.Numbers...)
 	case *command.ReceiveDeferred:
@@ -67,10 +77,6 @@ func apply(now time.Time, host broker.Host, q *broker.Queue, cmd command.Command
 		} else {
 			reply.Deliveries, err = q.Peek(now, cmd.From, cmd.Limit)
 		}
-	case *command.Settle:
-		reply.Errs = each(len(cmd.Settlements), func(i int) error {
-			return q.Settle(now, cmd.Settlements[i].Token, cmd.Settlements[i].Settlement)
-		})
 	case *command.RenewLock:
 		reply.LockedUntil = make([]time.Time, len(cmd.Tokens))
 		for i := 0; i < len(cmd.Tokens) && err == nil; i++ {
@@ -175,17 +181,21 @@ func transact(host broker.Host, cmd *command.Transact) ([]broker.Receipt, error)
 	return tx.Commit()
 }
 
-// each does n things that succeed or fail alone. It returns nil if all succeed.
-func each(n int, do func(i int) error) (errs []error) {
+// succeeded is the one reply of all commands that have nothing more to say.
+var succeeded = &command.Reply{}
+
+// each does n things that succeed or fail alone.
+func each(n int, do func(i int) error) *command.Reply {
+	reply := succeeded
 	for i := range n {
 		if err := do(i); err != nil {
-			if errs == nil {
-				errs = make([]error, n)
+			if reply == succeeded {
+				reply = &command.Reply{Errs: make([]error, n)}
 			}
-			errs[i] = err
+			reply.Errs[i] = err
 		}
 	}
-	return errs
+	return reply
 }
 
 // cancel withdraws a request. It jumps the inbox and does not wait for the

@@ -2,7 +2,6 @@ package actors
 
 import (
 	"context"
-	"sync"
 	"sync/atomic"
 
 	"github.com/asynkron/protoactor-go/actor"
@@ -16,7 +15,12 @@ import (
 
 // entity is the outside of an actor: the part that any goroutine may touch.
 type entity struct {
-	ns   *Namespace
+	mailbox
+	ns       *Namespace
+	lastID   atomic.Uint64
+	hasCache atomic.Bool
+	room     semaphore.Weighted
+
 	id   journal.EntityID
 	name string
 	kind string // journal.KindQueue or one of its like
@@ -24,19 +28,7 @@ type entity struct {
 	directory directory
 	shelf     shelf
 
-	room   *semaphore.Weighted
-	lastID atomic.Uint64
-
-	// A mailbox drops what reaches it after its actor has stopped, and the caller
-	// would wait for ever. So requests are sent under this lock, and none after
-	// the one message that tells the actor to stop.
-	gate   sync.RWMutex
-	pid    *actor.PID
-	closed error // if not nil, why no request is taken
-	silent bool  // nothing at all is sent any more
-
 	stopped  chan struct{}
-	hasCache atomic.Bool
 	failures atomic.Uint64 // how often its actor has dropped its state
 
 	idleUnder atomic.Pointer[storage.Tenure] // in a cluster, set when it is found idle
@@ -51,6 +43,7 @@ type request struct {
 
 	room, sharedRoom int64 // what it was admitted with
 	foreign          bool  // another node has passed it here
+	unawaited        bool  // it holds no room, and nobody hears its reply
 
 	// The rest belongs to the actor.
 	stage       stage
@@ -75,20 +68,24 @@ func (r *request) stream() bool { return command.IsStream(r.cmd) }
 type port struct {
 	*entity
 	about *description
-	part  journal.Part
+	place journal.Place
 }
 
-func (e *entity) rootPort() port { return port{e, &e.directory.root, journal.Main} }
+func (e *entity) portTo(about *description, part journal.Part) port {
+	return port{e, about, journal.Place{Sub: about.Load().Sub, Part: part}}
+}
+
+func (e *entity) rootPort() port { return port{entity: e, about: &e.directory.root} }
 
 func (p port) Entity() journal.EntityID { return p.id }
 
-func (p port) Place() journal.Place { return journal.Place{Sub: p.about.Load().Sub, Part: p.part} }
+func (p port) Place() journal.Place { return p.place }
 
 func (p port) newRequest(cmd command.Command, reply func(*command.Reply)) *request {
 	if reply == nil {
 		reply = func(*command.Reply) {}
 	}
-	return &request{id: command.ID(p.lastID.Add(1)), cmd: cmd, place: p.Place(), reply: reply}
+	return &request{id: command.ID(p.lastID.Add(1)), cmd: cmd, place: p.place, reply: reply}
 }
 
 func (p port) Submit(ctx context.Context, cmd command.Command, reply func(*command.Reply)) (command.ID, error) {
@@ -105,6 +102,7 @@ func (p port) Submit(ctx context.Context, cmd command.Command, reply func(*comma
 
 func (p port) Post(cmd command.Command, reply func(*command.Reply)) {
 	r := p.newRequest(cmd, reply)
+	r.unawaited = reply == nil
 	if err := p.deliver(r); err != nil {
 		r.reply(&command.Reply{Err: err})
 	}
@@ -112,64 +110,25 @@ func (p port) Post(cmd command.Command, reply func(*command.Reply)) {
 
 func (p port) Cancel(id command.ID) { p.tell(cancelRequest(id)) }
 
-func (e *entity) deliver(r *request) error {
-	e.gate.RLock()
-	defer e.gate.RUnlock()
-	if e.closed == nil {
-		e.ns.system.Root.Send(e.pid, r)
-	}
-	return e.closed
-}
-
-// tell sends the actor a message that needs no answer.
-func (e *entity) tell(message any) {
-	e.gate.RLock()
-	defer e.gate.RUnlock()
-	if !e.silent {
-		e.ns.system.Root.Send(e.pid, message)
-	}
-}
-
 func (e *entity) start(s *state) {
 	a := &queueActor{entity: e, state: s, unanswered: map[command.ID]*request{}}
-	props := actor.PropsFromProducer(func() actor.Actor { return a }, actor.WithDispatcher(e.ns.errands))
-	e.gate.Lock() // an alarm may ring before Spawn has returned
-	defer e.gate.Unlock()
-	e.pid = e.ns.system.Root.Spawn(props)
+	e.ns.system.Root.Spawn(actor.PropsFromProducer(func() actor.Actor { return a },
+		actor.WithDispatcher(e.ns.errands), actor.WithMailbox(func() actor.Mailbox { return &e.mailbox })))
 }
 
 // close has the actor finish the requests that it has, answer those who wait
 // with reason, and stop. It closes e.stopped when it has.
 func (e *entity) close(reason error) {
-	e.gate.Lock()
-	defer e.gate.Unlock()
-	if e.closed == nil {
-		e.closed = reason
+	if e.closeWith(stopActor{reason}, reason) {
 		e.directory.endTerms()
-		e.ns.system.Root.Send(e.pid, stopActor{reason})
 	}
 }
 
 func (e *entity) isClosed() bool { return e.whyClosed() != nil }
 
-func (e *entity) whyClosed() error {
-	e.gate.RLock()
-	defer e.gate.RUnlock()
-	return e.closed
-}
-
 // isServiceBus reports whether it is a queue or a topic.
 func (e *entity) isServiceBus() bool {
 	return e.kind == journal.KindQueue || e.kind == journal.KindTopic
-}
-
-// silence reports whether this call was the one to end all sending.
-func (e *entity) silence() bool {
-	e.gate.Lock()
-	defer e.gate.Unlock()
-	was := e.silent
-	e.silent = true
-	return !was
 }
 
 func (e *entity) setHealth(cause error) {

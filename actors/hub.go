@@ -39,7 +39,7 @@ type hub struct {
 }
 
 func (s *state) loadHub(record journal.Entity, from storage.Reader) error {
-	log, err := eventlog.New(record, s.journal, func(to journal.HubRestorer) error {
+	log, err := eventlog.New(record, &s.journal, func(to journal.HubRestorer) error {
 		if from == nil {
 			return nil
 		}

@@ -33,7 +33,7 @@ type queues struct{ *state }
 func (s *state) loadQueues(record journal.Entity, from storage.Reader) (err error) {
 	e := s.entity
 	s.machine, s.lines, s.sessions = queues{s}, map[journal.Place]*line{}, map[broker.LockToken]*line{}
-	s.host, err = broker.NewHost(e.ns.clock.Now(), record, s.journal, func(to journal.Restorer) error {
+	s.host, err = broker.NewHost(e.ns.clock.Now(), record, &s.journal, func(to journal.Restorer) error {
 		if from == nil {
 			return nil
 		}

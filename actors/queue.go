@@ -88,17 +88,17 @@ func (q *Queue) Config() broker.QueueConfig {
 func (q *Queue) Clock() clockx.Clock { return q.port.ns.clock }
 
 // HoldsDeadLetters reports whether this is either kind of dead-letter queue.
-func (q *Queue) HoldsDeadLetters() bool { return q.port.part != journal.Main }
+func (q *Queue) HoldsDeadLetters() bool { return q.port.place.Part != journal.Main }
 
 // DeadLetters returns a handle to the dead-letter queue.
 func (q *Queue) DeadLetters() *Queue {
-	return newQueue(port{q.port.entity, q.port.about, journal.DeadLetters})
+	return newQueue(q.port.portTo(q.port.about, journal.DeadLetters))
 }
 
 // TransferDeadLetters returns a handle to the transfer dead-letter queue. It has
 // the messages that a [Transaction] sent through here to an entity that refused them.
 func (q *Queue) TransferDeadLetters() *Queue {
-	return newQueue(port{q.port.entity, q.port.about, journal.TransferDeadLetters})
+	return newQueue(q.port.portTo(q.port.about, journal.TransferDeadLetters))
 }
 
 // RenewLock makes a message's lock last until d from now, and returns that

@@ -86,15 +86,23 @@ func nothingReady(err error) bool {
 func (s *state) lineFor(r *receiver) *line {
 	token := r.who.Session
 	if token == (broker.LockToken{}) {
-		if s.lines[r.place] == nil {
+		if s.lineAt(r.place) == nil {
 			s.lines[r.place] = &line{place: r.place}
 		}
-		return s.lines[r.place]
+		return s.lineAt(r.place)
 	}
 	if s.sessions[token] == nil {
 		s.sessions[token] = &line{place: r.place, session: token}
 	}
 	return s.sessions[token]
+}
+
+// lineAt may return nil if nobody waits there.
+func (s *state) lineAt(place journal.Place) *line {
+	if place == (journal.Place{}) {
+		return &s.mainLine
+	}
+	return s.lines[place]
 }
 
 // stand puts a receiver at the back of the list that its credit calls for.
@@ -195,7 +203,7 @@ func (s *state) serveLine(now time.Time, l *line) bool {
 
 // Stirred, SessionStirred and Described hear the entity's notices.
 
-func (s *state) Stirred(place journal.Place) { s.stir(s.lines[place]) }
+func (s *state) Stirred(place journal.Place) { s.stir(s.lineAt(place)) }
 
 func (s *state) SessionStirred(token broker.LockToken) { s.stir(s.sessions[token]) }
 

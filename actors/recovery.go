@@ -38,7 +38,7 @@ type (
 
 // load reads an entity from the store, but for its bodies. A new one is loaded from nil.
 func (e *entity) load(record journal.Entity, from storage.Reader) (*state, error) {
-	s := &state{journal: journal.New(e.id), entity: e}
+	s := &state{journal: *journal.New(e.id), entity: e}
 	load := s.loadQueues
 	if record.Kind == journal.KindHub {
 		load = s.loadHub

@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"strings"
+	"sync/atomic"
 
 	"github.com/peeklock/peeklock/broker"
 	"github.com/peeklock/peeklock/internal/command"
@@ -34,6 +35,23 @@ type flight struct {
 
 	lease  storage.LeaseID
 	tenure storage.Tenure
+
+	// A step that nobody waits for does not wake the actor when it is stored. Whichever
+	// comes first takes the flag: the store's answer, or the actor's next message.
+	unwatched bool // the actor's alone: it has set the flag, and not tried to take it
+	quiet     atomic.Bool
+}
+
+// maxUnwatchedBytes bounds the blobs of such a step, since the cache's budget hears of them late.
+const maxUnwatchedBytes = 4 << 10
+
+// catchUp lands an unwatched step if it is stored, and otherwise has it come back through the mailbox.
+func (a *queueActor) catchUp() {
+	if f := a.flight; f != nil && f.unwatched {
+		if f.unwatched = false; !f.quiet.CompareAndSwap(true, false) {
+			a.land(f)
+		}
+	}
 }
 
 // answer queues a reply behind every change made so far.
@@ -46,7 +64,7 @@ func (s *state) answer(r *request, reply *command.Reply) {
 func (s *state) onceStored(deed func()) { s.held = append(s.held, answer{deed: deed}) }
 
 // flush sends the open step on its way. No other may be in flight.
-func (a *queueActor) flush() {
+func (a *queueActor) flush(idle bool) {
 	s := a.state
 	answers := s.held
 	for _, ans := range answers {
@@ -63,13 +81,17 @@ func (a *queueActor) flush() {
 		return
 	}
 
-	small := s.journal.Pending() < maxInstantBytes
+	size := s.journal.Pending()
 	f, step := &flight{answers: answers, lease: s.lease, tenure: s.tenure}, s.journal.Cut()
 	a.flight, s.held, a.spare = f, a.spare, nil
 	switch {
 	case step.HasReads():
 		a.ns.errands.Schedule(func() { a.read(f, step) })
-	case !small || !a.ns.committer.Instant():
+	case size >= maxInstantBytes || !a.ns.committer.Instant():
+		if f.unwatched = idle && len(answers) == 0 && size < maxUnwatchedBytes && a.stopping == nil; f.unwatched {
+			f.quiet.Store(true)
+			a.trimCache()
+		}
 		a.commit(f, step)
 	case f.took(a.ns.committer.CommitNow(step.Ops)):
 		a.land(f)
@@ -101,8 +123,9 @@ func (e *entity) read(f *flight, step journal.Step) {
 
 func (e *entity) commit(f *flight, step journal.Step) {
 	done := func(err error) {
-		f.took(err)
-		e.tell(f)
+		if !f.took(err) || !f.quiet.CompareAndSwap(true, false) {
+			e.tell(f)
+		}
 	}
 	if e.ns.node == nil {
 		e.ns.committer.Submit(step.Ops, done)

@@ -73,7 +73,7 @@ func (t *Topic) Subscriptions() (all []*Subscription) {
 }
 
 func (t *Topic) subscription(about *description) *Subscription {
-	return &Subscription{newQueue(port{t.port.entity, about, journal.Main})}
+	return &Subscription{newQueue(t.port.portTo(about, journal.Main))}
 }
 
 // Config returns the subscription's settings with the defaults filled in.

@@ -182,7 +182,7 @@ func (n *Namespace) newEntity(record journal.Entity, from storage.Reader) (*enti
 func (n *Namespace) outsideOf(record journal.Entity) *entity {
 	e := &entity{
 		ns: n, id: record.ID, name: record.Name, kind: record.Kind,
-		room: semaphore.NewWeighted(queueRoom), stopped: make(chan struct{}),
+		room: *semaphore.NewWeighted(queueRoom), stopped: make(chan struct{}),
 	}
 	e.directory.mirrors = n.node != nil
 	return e

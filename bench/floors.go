@@ -4,8 +4,6 @@ import (
 	"context"
 	"crypto/rand"
 	"errors"
-	"io"
-	"net"
 	"os"
 	"path/filepath"
 	"time"
@@ -13,7 +11,7 @@ import (
 	"github.com/cockroachdb/pebble/v2/vfs"
 )
 
-// This file measures the least that a confirmed send can cost on a machine.
+// This file measures the least that a load can cost on a machine.
 
 // ring overwrites parts of a file and syncs only the data, so the filesystem has nothing of its own to write.
 type ring struct {
@@ -70,62 +68,27 @@ func (b *bench) syncedWrite(context.Context) (trial, error) {
 	return timing(r.store, r.Close), nil
 }
 
-// bareServer is syncedWrite in another process, over TCP, with no protocol and one goroutine at each end.
-func (b *bench) bareServer(ctx context.Context) (trial, error) {
-	self, unknown := os.Executable()
-	addresses, err := freeAddresses(1)
-	if err = errors.Join(unknown, err); err != nil {
-		return trial{}, err
-	}
-	p, err := startProcess(b.dir, nil, self, "bare", addresses[0])
-	if err != nil {
-		return trial{}, err
-	}
-	var conn net.Conn
-	err = p.await(ctx, healthPoll, func() (err error) {
-		conn, err = new(net.Dialer).DialContext(ctx, "tcp", addresses[0])
-		return err
-	})
-	body := make([]byte, standardLoad.size)
-	return timing(func() error {
-		_, err := conn.Write(body)
-		if err == nil {
-			_, err = conn.Read(body[:1])
+// bare tries a [bareBroker] with a load.
+func (b *bench) bare(name string, l load, flags ...string) contender {
+	start := func(ctx context.Context, l load) (*instance, error) {
+		self, unknown := os.Executable()
+		addresses, err := freeAddresses(1)
+		if err = errors.Join(unknown, err); err != nil {
+			return nil, err
 		}
-		return err
-	}, func() error { return errors.Join(p.stop(), conn.Close()) }), err
-}
-
-// serveBare answers one connection, with a byte for each body that it has synced.
-func serveBare(ctx context.Context, args []string) error {
-	if len(args) != 1 {
-		return errors.New("give the address to listen on")
-	}
-	r, err := newRing("bare")
-	if err != nil {
-		return err
-	}
-	defer r.Close()
-	port, err := new(net.ListenConfig).Listen(ctx, "tcp", args[0])
-	if err != nil {
-		return err
-	}
-	context.AfterFunc(ctx, func() { port.Close() })
-	conn, err := port.Accept()
-	if err != nil {
-		return err
-	}
-	context.AfterFunc(ctx, func() { conn.Close() })
-	for err == nil {
-		if _, err = io.ReadFull(conn, r.body); err == nil {
-			err = r.store()
+		p, err := startProcess(b.dir, nil, append([]string{self, "bare", "-listen", addresses[0]}, flags...)...)
+		if err != nil {
+			return nil, err
 		}
-		if err == nil {
-			_, err = conn.Write(r.body[:1])
-		}
+		server := peeklockAt(p, addresses[0], l)
+		server.finish = func(context.Context) error { return p.stop() }
+		return server, p.await(ctx, healthPoll, func() error {
+			conn, err := server.dial(ctx)
+			if err == nil {
+				err = conn.Close()
+			}
+			return err
+		})
 	}
-	if ctx.Err() != nil {
-		return nil
-	}
-	return err
+	return contender{name, "", func(ctx context.Context) (trial, error) { return under(l)(ctx, start) }}
 }

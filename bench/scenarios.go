@@ -16,9 +16,10 @@ type scenario struct {
 }
 
 const (
-	floor    = "one synced 1 KiB write"
-	bare     = "a bare server that syncs"
-	slowSync = "5 ms added to each sync"
+	floor       = "one synced 1 KiB write"
+	bareSyncing = "a bare server that syncs"
+	bareRelay   = "a bare server that stores nothing"
+	slowSync    = "5 ms added to each sync"
 )
 
 var (
@@ -42,14 +43,14 @@ var scenarios = []scenario{
 	{
 		name: "single", title: "One send at a time, until it is confirmed", duration: 400 * time.Millisecond, metrics: []metric{p50, p99},
 		contenders: func(b *bench) []contender {
-			return append(onAll(oneAtATime)(b), contender{floor, "", b.syncedWrite}, contender{bare, "", b.bareServer})
+			return append(onAll(oneAtATime)(b), contender{floor, "", b.syncedWrite}, b.bare(bareSyncing, changed(oneAtATime), "-sync"))
 		},
 		targets: []target{
 			{metric: p50, against: row{Broker: rabbitMQ}, bound: atMost, limit: 0.5},
 			{metric: p50, against: row{Broker: natsFile}},
 			{metric: p50, against: row{Broker: natsSync}},
 			{metric: p50, against: row{Broker: floor}},
-			{metric: p50, against: row{Broker: bare}},
+			{metric: p50, against: row{Broker: bareSyncing}},
 		},
 	},
 	{

@@ -29,10 +29,7 @@ func (e *entity) setTime(now time.Time) { e.now = max(e.now, instantOf(now)) }
 // NextDeadline returns when to call [Queue.Tick] next, or false if no deadline
 // is set. It may be early, and is never late for anything that can be observed.
 func (q *Queue) NextDeadline() (time.Time, bool) {
-	next := never
-	if q.alarms.Len() > 0 {
-		next = q.alarms.Min().at
-	}
+	next := q.alarms.first
 	if due := q.historyDue(); due != never {
 		// Only a send can tell whether an id has been forgotten, and it ticks
 		// first. So old ids can wait, and be cleared many at a time.
@@ -53,16 +50,33 @@ func (a *alarm) Less(o *alarm) bool {
 	return cmp.Or(cmp.Compare(a.at, o.at), cmp.Compare(a.queue.sub, o.queue.sub), cmp.Compare(a.queue.part, o.queue.part)) < 0
 }
 
+// alarms knows the time of its first without a look at the heap, since every command asks.
+type alarms struct {
+	first instant
+	heap  minheap.Heap[*alarm]
+}
+
+func (all *alarms) set(a *alarm, at instant) {
+	if a.at = at; at == never {
+		all.heap.Remove(a)
+	} else {
+		all.heap.Push(a)
+	}
+	if all.first = never; all.heap.Len() > 0 {
+		all.first = all.heap.Min().at
+	}
+}
+
 // wakeBy must be told of every deadline that is set.
 func (q *Queue) wakeBy(t instant) {
 	if t != never && (!q.alarm.InHeap() || t < q.alarm.at) {
-		q.alarm.at, q.alarm.queue = t, q
-		q.alarms.Push(&q.alarm)
+		q.alarm.queue = q
+		q.alarms.set(&q.alarm, t)
 	}
 }
 
 func (q *Queue) resetAlarm() {
-	q.alarms.Remove(&q.alarm)
+	q.alarms.set(&q.alarm, never)
 	q.wakeBy(min(q.lockDue(), q.sessionLockDue(), q.messages.earliest(), q.choreDue(), q.idleDue()))
 }
 
@@ -94,8 +108,8 @@ func (e *entity) act() bool {
 		e.forgetOldest()
 		return true
 	}
-	for e.alarms.Len() > 0 && e.alarms.Min().at <= e.now {
-		a := e.alarms.Min()
+	for e.alarms.first <= e.now {
+		a := e.alarms.heap.Min()
 		if e.mustPublishBefore(a) {
 			break
 		}

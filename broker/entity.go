@@ -2,13 +2,11 @@ package broker
 
 import (
 	"cmp"
-	cryptorand "crypto/rand"
 	"math"
 	"math/rand/v2"
 
 	"github.com/peeklock/peeklock/internal/insight"
 	"github.com/peeklock/peeklock/internal/journal"
-	"github.com/peeklock/peeklock/internal/minheap"
 )
 
 // entity is all that one actor owns, and so all that can change in one commit:
@@ -20,9 +18,13 @@ type entity struct {
 	depot *depot  // nil unless the topic is one
 
 	journal *journal.Journal
-	tokens  *rand.ChaCha8
 	now     instant
-	alarms  minheap.Heap[*alarm]
+	alarms  alarms
+	hosted  bool
+	idle    bool // it has been for too long, and its host is to delete it
+	notices []notice
+	chores  []func() (more bool) // an operator's, which go ahead of every deadline
+	caller  string               // who is being served, for the locks that they take
 
 	size         int64
 	extraCopies  map[SequenceNumber]int32 // by body; only for those that are shared
@@ -30,13 +32,6 @@ type entity struct {
 	history      history
 	reservations reservations
 	outbox       outbox
-
-	chores []func() (more bool) // an operator's, which go ahead of every deadline
-	caller string               // who is being served, for the locks that they take
-
-	hosted  bool
-	notices []notice
-	idle    bool // it has been for too long, and its host is to delete it
 }
 
 // family is a queue or subscription with its two dead-letter queues.
@@ -64,18 +59,13 @@ func newEntity(record journal.Entity, j *journal.Journal) (*entity, error) {
 	if err := config.Validate(); err != nil {
 		return nil, err
 	}
-	// Tokens must differ from those of every other queue and every earlier run.
-	// They are the queue's only randomness, and no decision depends on them.
-	var seed [32]byte
-	cryptorand.Read(seed[:])
-
-	e := &entity{id: record.ID, journal: j, tokens: rand.NewChaCha8(seed), now: math.MinInt64}
+	e := &entity{id: record.ID, journal: j, now: math.MinInt64, alarms: alarms{first: never}}
 	e.outbox.last.Sub = journal.TransferCounter
 	switch record.Kind {
 	case journal.KindTopic:
 		e.topic = newTopic()
 	case journal.KindDepot:
-		e.topic, e.depot = newTopic(), &depot{revision: journal.Revision{Load: e.tokens.Uint64()}}
+		e.topic, e.depot = newTopic(), &depot{revision: journal.Revision{Load: rand.Uint64()}}
 	}
 	e.root = e.newFamily(0, record.Name, record.Name, config)
 	e.root.profile = record.Profile

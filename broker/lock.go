@@ -3,6 +3,7 @@ package broker
 import (
 	"encoding/binary"
 	"fmt"
+	"math/rand/v2"
 	"time"
 
 	"github.com/peeklock/peeklock/internal/insight"
@@ -42,9 +43,11 @@ func (l *lock) expiry() instant {
 // kind of lock was lost long after it has forgotten the token.
 const underSession = 1
 
-func (e *entity) newToken(session bool) (t LockToken) {
-	binary.BigEndian.PutUint64(t[:], e.tokens.Uint64())
-	binary.BigEndian.PutUint64(t[8:], e.tokens.Uint64()&^underSession)
+// newToken draws from the runtime's ChaCha8, which the system seeds, since a token must
+// differ from those of every other queue and every earlier run. No decision depends on it.
+func newToken(session bool) (t LockToken) {
+	binary.BigEndian.PutUint64(t[:], rand.Uint64())
+	binary.BigEndian.PutUint64(t[8:], rand.Uint64()&^underSession)
 	t[6], t[8] = t[6]&0x0f|0x40, t[8]&0x3f|0x80 // a version 4 uuid, and so never zero
 	if session {
 		t[15] |= underSession
@@ -53,7 +56,7 @@ func (e *entity) newToken(session bool) (t LockToken) {
 }
 
 func (q *Queue) lock(m *message, holder *sessionLock) *lock {
-	l := &lock{token: q.newToken(holder != nil), seq: m.seq, holder: holder, who: q.caller, since: q.now}
+	l := &lock{token: newToken(holder != nil), seq: m.seq, holder: holder, who: q.caller, since: q.now}
 	if q.locks == nil {
 		q.locks = map[LockToken]*lock{}
 	}

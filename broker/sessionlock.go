@@ -77,7 +77,7 @@ func (q *Queue) checkSessions() error {
 }
 
 func (q *Queue) lockSession(s *session) SessionLock {
-	l := &sessionLock{token: q.newToken(true), until: q.now.add(q.config.LockDuration), session: s, who: q.caller}
+	l := &sessionLock{token: newToken(true), until: q.now.add(q.config.LockDuration), session: s, who: q.caller}
 	s.holder, q.sessions.locks[l.token] = l, l
 	q.sessions.expiries.Push(l)
 	q.wakeBy(l.until)

@@ -125,7 +125,7 @@ func (f *family) beginPurge() {
 		}
 	}
 	for _, q := range f.parts() {
-		f.alarms.Remove(&q.alarm)
+		f.alarms.set(&q.alarm, never)
 		*q = Queue{family: f, part: q.part, messages: q.messages, listeners: q.listeners}
 	}
 	f.main.resetAlarm()

@@ -165,10 +165,10 @@ func (e *entity) mustPublishBefore(a *alarm) bool {
 
 // publish takes one step toward fanning out what has come due, and reports whether it could.
 func (e *entity) publish() bool {
-	t, q := e.topic, e.root.main
-	if t == nil {
+	if e.topic == nil {
 		return false
 	}
+	t, q := e.topic, e.root.main
 	if len(t.publishing) == 0 {
 		for size := 0; !q.line.empty() && len(t.publishing) < maxPublishCount && size < maxPublishSize; {
 			seq, _ := q.line.first()

@@ -23,6 +23,8 @@ type Link struct {
 	session     *session
 	requestSize int
 	state       linkState
+	role        Role // the peer's, and its handle: copies, so that a message need not touch Request
+	handle      uint32
 	echoOwed    bool
 
 	// count is the deliveries begun on the link, plus any credit drained, and the
@@ -46,7 +48,7 @@ type Reply struct {
 }
 
 // Sending reports whether we send on the link, and the peer receives.
-func (l *Link) Sending() bool { return l.Request.Role == Receiver }
+func (l *Link) Sending() bool { return l.role == Receiver }
 
 // Address returns the address of the node at our end, as the peer wrote it.
 func (l *Link) Address() string {
@@ -109,7 +111,7 @@ func (l *Link) Settle(id DeliveryID, state State) {
 	if l.unsettled > 0 && l.session.unsettled[uint32(id)].link == l {
 		l.session.dropUnsettled(uint32(id), l)
 	}
-	l.conn.sendSettled(l.session, !l.Request.Role, uint32(id), &state)
+	l.conn.sendSettled(l.session, !l.role, uint32(id), &state)
 }
 
 // Acknowledge answers a [Settlement] that is part of a transaction, and leaves
@@ -118,7 +120,7 @@ func (l *Link) Acknowledge(id DeliveryID, state State) {
 	l.conn.mu.Lock()
 	defer l.conn.mu.Unlock()
 	if l.attached() {
-		l.conn.send(l.session.channel, &Disposition{Role: !l.Request.Role, First: uint32(id), Last: Some(uint32(id)), State: state})
+		l.conn.send(l.session.channel, &Disposition{Role: !l.role, First: uint32(id), Last: Some(uint32(id)), State: state})
 	}
 }
 
@@ -160,7 +162,7 @@ func (l *Link) sendFlow(drain bool) {
 	}
 	l.echoOwed = false
 	l.session.sendFlow(Flow{
-		Handle:        Some(l.Request.Handle),
+		Handle:        Some(l.handle),
 		DeliveryCount: Some(count),
 		LinkCredit:    Some(uint32(l.credit())),
 		Drain:         drain,
@@ -175,7 +177,7 @@ func (l *Link) detach(e *Error) {
 	if l.state == linkAsked {
 		l.sendAttach(Attach{})
 	}
-	l.conn.send(l.session.channel, &Detach{Handle: l.Request.Handle, Closed: true, Error: e})
+	l.conn.send(l.session.channel, &Detach{Handle: l.handle, Closed: true, Error: e})
 	l.end()
 }
 
@@ -198,13 +200,13 @@ func (l *Link) end() {
 // remove ends the link and frees its handle.
 func (l *Link) remove() {
 	l.end()
-	delete(l.session.links, l.Request.Handle)
+	delete(l.session.links, l.handle)
 	l.conn.links--
 	l.conn.inputBytes -= l.requestSize
 }
 
 func (s *session) onAttach(p *Attach, size int) error {
-	l := &Link{Request: p, conn: s.conn, session: s, requestSize: size}
+	l := &Link{Request: p, role: p.Role, handle: p.Handle, conn: s.conn, session: s, requestSize: size}
 	if err := s.add(l); err != nil {
 		return err
 	}

@@ -163,7 +163,7 @@ func (l *Link) transmit(o *outgoing, payload [][]byte) bool {
 		// Every frame repeats the id and tag, since some clients read only the last.
 		out.tag = o.Tag
 		out.transfer = Transfer{
-			Handle: l.Request.Handle, DeliveryID: Some(o.id), DeliveryTag: out.tag[:],
+			Handle: l.handle, DeliveryID: Some(o.id), DeliveryTag: out.tag[:],
 			Settled: o.Settled, More: more,
 		}
 		out.open()

@@ -19,7 +19,7 @@ var ErrCanceled = errors.New("canceled")
 // A reply function is called once (see [Attach] for the exception), usually on
 // the actor's goroutine, and only when all that the reply tells of is stored.
 // It must not block, so it may call Post and Cancel, but not Submit. It may be
-// nil. The reply is its to keep.
+// nil. It may keep the reply, but not change it.
 type Port interface {
 	// Submit waits until the queue has room for the command. If it returns an
 	// error, the command was not taken and reply is never called.
@@ -28,6 +28,7 @@ type Port interface {
 	// Post is Submit without the wait, for commands whose number the queue itself
 	// bounds, such as giving back what it delivered or closing a session that it
 	// granted. If the queue has stopped, reply is called before Post returns.
+	// With no reply, a small change is stored without waking the actor again.
 	Post(cmd Command, reply func(*Reply))
 
 	// Cancel ends a stream, or withdraws a receive or an accept. It never waits.

@@ -2,6 +2,7 @@ package servicebus
 
 import (
 	"errors"
+	"slices"
 
 	"github.com/peeklock/peeklock/broker"
 	"github.com/peeklock/peeklock/internal/amqp"
@@ -107,10 +108,17 @@ func (r *receiver) settleInTransaction(s amqp.Settlement) {
 }
 
 func (r *receiver) postBatch() {
-	answers := r.batch.answers
-	r.conn.post(r.port, &command.Settle{Settlements: r.batch.settlements}, func(reply *command.Reply) { r.answer(answers, reply) })
+	cmd, answers := &command.Settle{Settlements: r.batch.settlements}, r.batch.answers
 	r.batch = settlementBatch{usual: len(answers)}
+	if slices.ContainsFunc(answers, settlementAnswer.needsReply) {
+		r.conn.post(r.port, cmd, func(reply *command.Reply) { r.answer(answers, reply) })
+		return
+	}
+	r.port.Post(cmd, nil) // the engine reports each delivery's outcome once, which bounds these
+	r.held.Add(-int64(len(answers)))
 }
+
+func (a settlementAnswer) needsReply() bool { return a.wanted || a.kind == amqp.Released }
 
 func (r *receiver) answer(answers []settlementAnswer, reply *command.Reply) {
 	released := 0

@@ -41,7 +41,7 @@ var all = flag.Bool("all", false, "plant every fault, not only the three basic o
 var basic = []mutant{
 	{
 		"a reused token", "broker/lock.go",
-		"token: q.newToken(holder != nil),", "token: LockToken{1, byte(m.seq), byte(m.seq >> 8), 15: q.newToken(holder != nil)[15] & underSession},",
+		"token: newToken(holder != nil),", "token: LockToken{1, byte(m.seq), byte(m.seq >> 8), 15: newToken(holder != nil)[15] & underSession},",
 		map[string]string{storm: "broken promise, no token is issued twice", pure: "a token never used before", linearizable: noOrder},
 	},
 	{

@@ -1,0 +1,141 @@
+package actors
+
+import (
+	"runtime"
+	"sync"
+
+	"github.com/asynkron/protoactor-go/actor"
+)
+
+// mailbox is an actor.Mailbox that lies inside its entity. Proto.Actor's own is eight
+// objects away from a PID, and among a thousand actors each of them is a cache miss.
+//
+// It also has a door. What reaches an actor that has stopped is dropped, and the caller
+// would wait for ever. So no request is taken after the message that tells it to stop.
+type mailbox struct {
+	mu      sync.Mutex
+	idle    bool  // it has started, and its job is neither scheduled nor running
+	silent  bool  // nothing at all is taken any more
+	closed  error // if not nil, why no request is taken
+	waiting []any
+	job     func()
+	workers actor.Dispatcher
+
+	actor actor.MessageInvoker
+	spare []any // the job's alone
+
+	room [2][2]any // for waiting and spare, until they outgrow it
+}
+
+// lifecycle is one of Proto.Actor's own messages. They wait in line like any other.
+type lifecycle struct{ message any }
+
+// maxSpareMessages keeps an entity that was flooded once from holding a long list for good.
+const maxSpareMessages = 1024
+
+// deliver posts a request, or returns why it cannot.
+func (m *mailbox) deliver(r *request) error {
+	m.mu.Lock()
+	closed := m.closed
+	m.postAndUnlock(r, closed == nil)
+	return closed
+}
+
+// tell posts a message that needs no answer.
+func (m *mailbox) tell(message any) {
+	m.mu.Lock()
+	m.postAndUnlock(message, !m.silent)
+}
+
+// closeWith posts a last message after all requests. It reports whether this call was the one to close.
+func (m *mailbox) closeWith(last any, reason error) bool {
+	m.mu.Lock()
+	open := m.closed == nil
+	if open {
+		m.closed = reason
+	}
+	m.postAndUnlock(last, open)
+	return open
+}
+
+func (m *mailbox) whyClosed() error {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	return m.closed
+}
+
+// silence reports whether this call was the one to end all sending.
+func (m *mailbox) silence() bool {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	was := m.silent
+	m.silent = true
+	return !was
+}
+
+func (m *mailbox) postAndUnlock(message any, allowed bool) {
+	defer m.mu.Unlock()
+	if !allowed {
+		return
+	}
+	if m.waiting = append(m.waiting, message); m.idle {
+		m.idle = false
+		m.workers.Schedule(m.job)
+	}
+}
+
+// run is the job. It gives the actor one message at a time, until none is left.
+func (m *mailbox) run() {
+	for turns := 0; ; {
+		m.mu.Lock()
+		taken := m.waiting
+		if m.idle = len(taken) == 0; m.idle {
+			m.mu.Unlock()
+			return
+		}
+		m.waiting = m.spare
+		m.mu.Unlock()
+
+		for i, message := range taken {
+			taken[i] = nil
+			m.invoke(message)
+			if turns++; turns%m.workers.Throughput() == 0 {
+				runtime.Gosched()
+			}
+		}
+		if m.spare = taken[:0]; cap(taken) > maxSpareMessages {
+			m.spare = nil
+		}
+	}
+}
+
+func (m *mailbox) invoke(message any) {
+	if own, ok := message.(lifecycle); ok {
+		m.actor.InvokeSystemMessage(own.message)
+	} else {
+		m.actor.InvokeUserMessage(message)
+	}
+}
+
+// RegisterHandlers implements actor.Mailbox, as do the methods below.
+func (m *mailbox) RegisterHandlers(invoker actor.MessageInvoker, workers actor.Dispatcher) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	m.actor, m.workers, m.job = invoker, workers, m.run
+	m.waiting, m.spare = append(m.room[0][:0], m.waiting...), m.room[1][:0]
+}
+
+func (m *mailbox) Start() { m.workers.Schedule(m.job) }
+
+func (m *mailbox) PostUserMessage(message any) { m.tell(message) }
+
+func (m *mailbox) PostSystemMessage(message any) {
+	m.mu.Lock()
+	m.postAndUnlock(lifecycle{message}, true)
+}
+
+func (m *mailbox) UserMessageCount() int {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	return len(m.waiting)
+}

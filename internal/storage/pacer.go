@@ -1,6 +1,7 @@
 package storage
 
 import (
+	"cmp"
 	"context"
 	"sync/atomic"
 	"time"
@@ -32,10 +33,10 @@ type pacer struct {
 	since      time.Time // the start of the window being measured
 	ops        int       // in that window
 
-	freeRate float64 // operations a second in the last window without gathering
-	windows  int     // until it next starts or stops
-	slow     bool    // the last window fell short
-	penalty  int     // windows without gathering after the last failure
+	freeRate  float64 // operations a second without gathering, mostly in the last such window
+	shortfall float64 // how far it has fallen behind the kept share, in windows at the free rate
+	windows   int     // until it next starts or stops
+	penalty   int     // windows without gathering after the last failure
 }
 
 const (
@@ -44,8 +45,10 @@ const (
 	// busyRate is about 11,000 messages a second, sent and completed. Below it there is little to save.
 	busyRate = 44_000
 
-	keptShare     = 0.85 // of the free rate, in one window of every two
-	gatherWindows = 40   // before the free rate is measured again
+	// One window's rate is often a fifth off, so it takes several slow ones, or a very slow one, to stop.
+	keptShare     = 0.85 // of the free rate
+	maxShortfall  = 0.7
+	gatherWindows = 40 // before the free rate is measured again
 	maxPenalty    = 80
 )
 
@@ -80,20 +83,23 @@ func (p *pacer) begin(groups []group) {
 func (p *pacer) judge(rate float64) bool {
 	p.windows--
 	if !p.gathering {
-		if rate < busyRate || p.windows > 0 {
+		if rate < busyRate {
+			p.freeRate = 0
 			return false
 		}
-		p.freeRate, p.windows, p.slow = rate, gatherWindows, false
+		if p.freeRate = (cmp.Or(p.freeRate, rate) + rate) / 2; p.windows > 0 {
+			return false
+		}
+		p.windows, p.shortfall = gatherWindows, 0
 		return true
 	}
-	wasSlow := p.slow
-	p.slow = rate < keptShare*p.freeRate
+	p.shortfall = max(p.shortfall+keptShare-rate/p.freeRate, 0)
 	switch {
-	case p.slow && wasSlow || rate < busyRate/4:
+	case p.shortfall > maxShortfall || rate < busyRate/4:
 		p.penalty = min(2*p.penalty+1, maxPenalty)
 		p.windows = p.penalty
 		return false
-	case !p.slow && p.windows%4 == 0:
+	case p.shortfall == 0 && p.windows%4 == 0:
 		p.penalty /= 2
 	}
 	return p.windows > 0

@@ -21,10 +21,11 @@ type queueActor struct {
 
 	state *state // nil from a failure until the reload
 
-	unanswered map[command.ID]*request // every request, from arrival to its last reply
-	inbox      []*request              // arrived, and not yet carried out
-	flight     *flight                 // the step that is with the store, if any
-	spare      []answer                // room for the next step's answers
+	unanswered requests   // every request, from arrival to its last reply
+	inbox      []*request // arrived, and not yet carried out
+	flight     *flight    // the step that is with the store, if any
+	flightRoom flight
+	spare      []answer // room for the next step's answers
 
 	alarm   clockx.Timer // wakes the actor for the queue's next deadline
 	alarmAt time.Time
@@ -76,8 +77,13 @@ func (a *queueActor) Receive(c actor.Context) {
 	}
 	// A panic is caught here, not left to a supervisor: a restarted actor would
 	// have forgotten who is waiting for an answer.
-	a.guard(a.catchUp)
-	a.guard(func() { a.take(c.Message()) })
+	landing, _ := c.Message().(*flight)
+	if landing == nil {
+		a.guard(a.catchUp)
+	}
+	if a.guard(func() { a.take(c.Message()) }); landing != nil && landing.last && a.state != nil {
+		return
+	}
 	for done := false; !done; { // after a panic, the next pass answers the callers and reloads
 		done = a.guard(a.work)
 	}
@@ -89,7 +95,7 @@ func (a *queueActor) Receive(c actor.Context) {
 func (a *queueActor) take(message any) {
 	switch m := message.(type) {
 	case *request:
-		a.unanswered[m.id] = m
+		a.unanswered.add(m)
 		a.inbox = append(a.inbox, m)
 	case cancelRequest:
 		a.cancel(command.ID(m))
@@ -212,7 +218,7 @@ func (a *queueActor) stop(c actor.Context) {
 	if !a.silence() {
 		return
 	}
-	for _, r := range a.unanswered {
+	for r := range a.unanswered.all {
 		err := a.stopping
 		if r.stage == passed {
 			if r.sent.Cancel(); !r.stream() {

@@ -27,7 +27,7 @@ func (m queues) run(a *queueActor, now time.Time, r *request) {
 	case *command.Attach:
 		a.join(now, &receiver{request: r, queue: q, who: cmd.Receiver, name: cmd.Who}, true)
 	case *command.Credit:
-		if stream := a.unanswered[cmd.Stream]; stream != nil && stream.stream() && stream.receiver != nil {
+		if stream := a.unanswered.named[cmd.Stream]; stream != nil && stream.stream() && stream.receiver != nil {
 			s.grant(stream.receiver, cmd)
 		}
 		s.answer(r, succeeded)
@@ -201,7 +201,7 @@ func each(n int, do func(i int) error) *command.Reply {
 // cancel withdraws a request. It jumps the inbox and does not wait for the
 // store, since "you took nothing" depends on no commit.
 func (a *queueActor) cancel(id command.ID) {
-	r, s := a.unanswered[id], a.state
+	r, s := a.unanswered.named[id], a.state
 	switch {
 	case r == nil:
 	case r.stage == queued:

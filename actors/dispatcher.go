@@ -14,7 +14,7 @@ import (
 // its way, and whoever gets to the job first takes it.
 type dispatcher struct {
 	mu      sync.Mutex
-	jobs    []func()
+	jobs    []job
 	next    int             // the first of jobs that has not been taken
 	coming  bool            // a worker is on its way
 	idle    []chan struct{} // the last to finish is the first to be used, while its stack is in the cache
@@ -25,7 +25,15 @@ type dispatcher struct {
 func newDispatcher() *dispatcher { return &dispatcher{maxIdle: 4 * runtime.GOMAXPROCS(0)} }
 
 // Schedule implements actor.Dispatcher. It never waits.
-func (d *dispatcher) Schedule(job func()) {
+func (d *dispatcher) Schedule(f func()) { d.schedule(errand(f)) }
+
+type job interface{ run() }
+
+type errand func()
+
+func (f errand) run() { f() }
+
+func (d *dispatcher) schedule(job job) {
 	d.mu.Lock()
 	if d.next > len(d.jobs)/2 {
 		left := copy(d.jobs, d.jobs[d.next:])
@@ -66,7 +74,7 @@ func (d *dispatcher) work() {
 			d.jobs[d.next] = nil
 			d.next++
 			d.summonAndUnlock()
-			job()
+			job.run()
 		}
 		if len(d.idle) < d.maxIdle {
 			d.idle = append(d.idle, summons)

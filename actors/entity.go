@@ -20,6 +20,7 @@ type entity struct {
 	lastID   atomic.Uint64
 	hasCache atomic.Bool
 	room     semaphore.Weighted
+	inside   queueActor // here to be near the mailbox, and for the spawner alone to name
 
 	id   journal.EntityID
 	name string
@@ -46,11 +47,12 @@ type request struct {
 	unawaited        bool  // it holds no room, and nobody hears its reply
 
 	// The rest belongs to the actor.
-	stage       stage
-	receiver    *receiver      // while it stands in a line
-	held        *command.Reply // its reply, while that waits for the store
-	sent        peer.Sent      // while another node has it
-	mayBeStored bool
+	stage        stage
+	receiver     *receiver      // while it stands in a line
+	held         *command.Reply // its reply, while that waits for the store
+	sent         peer.Sent      // while another node has it
+	mayBeStored  bool
+	older, newer *request // see requests
 }
 
 type stage uint8
@@ -110,10 +112,21 @@ func (p port) Post(cmd command.Command, reply func(*command.Reply)) {
 
 func (p port) Cancel(id command.ID) { p.tell(cancelRequest(id)) }
 
-func (e *entity) start(s *state) {
-	a := &queueActor{entity: e, state: s, unanswered: map[command.ID]*request{}}
-	e.ns.system.Root.Spawn(actor.PropsFromProducer(func() actor.Actor { return a },
-		actor.WithDispatcher(e.ns.errands), actor.WithMailbox(func() actor.Mailbox { return &e.mailbox })))
+// spawner starts actors, one at a time. They share their Props, which Proto.Actor reads for every message.
+type spawner struct {
+	props *actor.Props
+	next  *entity
+}
+
+func (n *Namespace) start(e *entity, s *state) {
+	sp := &n.spawner
+	if sp.props == nil {
+		sp.props = actor.PropsFromProducer(func() actor.Actor { return &sp.next.inside },
+			actor.WithDispatcher(n.errands), actor.WithMailbox(func() actor.Mailbox { return &sp.next.mailbox }))
+	}
+	sp.next, e.inside = e, queueActor{entity: e, state: s, unanswered: requests{named: map[command.ID]*request{}}}
+	n.system.Root.Spawn(sp.props)
+	sp.next = nil
 }
 
 // close has the actor finish the requests that it has, answer those who wait

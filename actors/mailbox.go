@@ -18,8 +18,7 @@ type mailbox struct {
 	silent  bool  // nothing at all is taken any more
 	closed  error // if not nil, why no request is taken
 	waiting []any
-	job     func()
-	workers actor.Dispatcher
+	workers *dispatcher
 
 	actor actor.MessageInvoker
 	spare []any // the job's alone
@@ -80,7 +79,7 @@ func (m *mailbox) postAndUnlock(message any, allowed bool) {
 	}
 	if m.waiting = append(m.waiting, message); m.idle {
 		m.idle = false
-		m.workers.Schedule(m.job)
+		m.workers.schedule(m)
 	}
 }
 
@@ -121,11 +120,11 @@ func (m *mailbox) invoke(message any) {
 func (m *mailbox) RegisterHandlers(invoker actor.MessageInvoker, workers actor.Dispatcher) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	m.actor, m.workers, m.job = invoker, workers, m.run
+	m.actor, m.workers = invoker, workers.(*dispatcher)
 	m.waiting, m.spare = append(m.room[0][:0], m.waiting...), m.room[1][:0]
 }
 
-func (m *mailbox) Start() { m.workers.Schedule(m.job) }
+func (m *mailbox) Start() { m.workers.schedule(m) }
 
 func (m *mailbox) PostUserMessage(message any) { m.tell(message) }
 

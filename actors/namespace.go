@@ -62,6 +62,7 @@ type Namespace struct {
 
 	mu       sync.RWMutex
 	entities map[string]*entity // by lower-case name
+	spawner  spawner
 	closed   chan struct{}
 }
 

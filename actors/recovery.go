@@ -110,7 +110,7 @@ func (a *queueActor) recover() {
 	// waiting for this very actor, so until then nobody is kept waiting.
 	refuse := rec.refuse || a.couriers > 0 || a.stopping != nil || a.ns.store.Err() != nil
 	if refuse || !rec.loading && rec.timer == nil {
-		for _, r := range a.unanswered {
+		for r := range a.unanswered.all {
 			if r.stage == started || r.stage == queued && refuse {
 				a.finish(r, &command.Reply{Err: errAfter(r, cmp.Or(rec.cause, errMoved))})
 			}

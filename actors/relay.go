@@ -62,7 +62,7 @@ func (a *queueActor) place() {
 	if a.seat.home != "" {
 		return
 	}
-	for _, r := range a.unanswered {
+	for r := range a.unanswered.all {
 		if r.stage == passed {
 			a.seat.recalled = max(a.seat.recalled, r.id)
 			r.sent.Cancel()
@@ -84,7 +84,7 @@ func (a *queueActor) mayTell(lease storage.LeaseID) bool {
 func (a *queueActor) relay() {
 	rec, node := &a.recovery, a.ns.node
 	if rec.cause != nil {
-		for _, r := range a.unanswered {
+		for r := range a.unanswered.all {
 			if r.stage == started {
 				a.finish(r, &command.Reply{Err: errAfter(r, rec.cause)})
 			}
@@ -141,7 +141,7 @@ func (a *queueActor) pass(r *request) {
 func (a *queueActor) passCredit(r *request) bool {
 	credit, ok := r.cmd.(*command.Credit)
 	if ok {
-		if stream := a.unanswered[credit.Stream]; stream != nil && stream.stage == passed {
+		if stream := a.unanswered.named[credit.Stream]; stream != nil && stream.stage == passed {
 			stream.sent.Credit(a.targetOf(r), *credit)
 		}
 		a.finish(r, &command.Reply{})

@@ -36,23 +36,29 @@ type flight struct {
 	lease  storage.LeaseID
 	tenure storage.Tenure
 
-	// A step that nobody waits for does not wake the actor when it is stored. Whichever
-	// comes first takes the flag: the store's answer, or the actor's next message.
-	unwatched bool // the actor's alone: it has set the flag, and not tried to take it
-	quiet     atomic.Bool
+	// last says that the actor had nothing more to do when it sent the step off, and has
+	// had no message since. Its landing then calls for no further work.
+	last, small bool
+
+	// If nobody waits for a last step either, the store does not wake the actor for it.
+	// Whichever comes first takes the flag: the store's answer, or the actor's next message.
+	unwatched atomic.Bool
 }
 
 // maxUnwatchedBytes bounds the blobs of such a step, since the cache's budget hears of them late.
 const maxUnwatchedBytes = 4 << 10
 
-// catchUp lands an unwatched step if it is stored, and otherwise has it come back through the mailbox.
+// catchUp comes before any other message than the step's own. It lands a step that was
+// stored unwatched, and otherwise sees to it that the step comes back through the mailbox.
 func (a *queueActor) catchUp() {
-	if f := a.flight; f != nil && f.unwatched {
-		if f.unwatched = false; !f.quiet.CompareAndSwap(true, false) {
+	if f := a.flight; f != nil && f.last {
+		if f.last = false; f.mayGoUnwatched() && !f.unwatched.Swap(false) {
 			a.land(f)
 		}
 	}
 }
+
+func (f *flight) mayGoUnwatched() bool { return f.small && len(f.answers) == 0 }
 
 // answer queues a reply behind every change made so far.
 func (s *state) answer(r *request, reply *command.Reply) {
@@ -81,15 +87,17 @@ func (a *queueActor) flush(idle bool) {
 		return
 	}
 
-	size := s.journal.Pending()
-	f, step := &flight{answers: answers, lease: s.lease, tenure: s.tenure}, s.journal.Cut()
+	size, step := s.journal.Pending(), s.journal.Cut()
+	f := &a.flightRoom
+	*f = flight{answers: answers, lease: s.lease, tenure: s.tenure}
 	a.flight, s.held, a.spare = f, a.spare, nil
 	switch {
 	case step.HasReads():
 		a.ns.errands.Schedule(func() { a.read(f, step) })
 	case size >= maxInstantBytes || !a.ns.committer.Instant():
-		if f.unwatched = idle && len(answers) == 0 && size < maxUnwatchedBytes && a.stopping == nil; f.unwatched {
-			f.quiet.Store(true)
+		f.last, f.small = idle && size < maxStepBytes && a.stopping == nil, size < maxUnwatchedBytes
+		if f.last && f.mayGoUnwatched() {
+			f.unwatched.Store(true)
 			a.trimCache()
 		}
 		a.commit(f, step)
@@ -123,7 +131,7 @@ func (e *entity) read(f *flight, step journal.Step) {
 
 func (e *entity) commit(f *flight, step journal.Step) {
 	done := func(err error) {
-		if !f.took(err) || !f.quiet.CompareAndSwap(true, false) {
+		if !f.took(err) || !f.unwatched.Swap(false) {
 			e.tell(f)
 		}
 	}
@@ -140,9 +148,9 @@ func (e *entity) commit(f *flight, step journal.Step) {
 
 // land takes the store's word on the step in flight.
 func (a *queueActor) land(f *flight) {
-	a.flight = nil
-	if f.attempted {
-		for _, ans := range f.answers {
+	answers := f.answers
+	if a.flight, f.answers = nil, nil; f.attempted {
+		for _, ans := range answers {
 			if ans.to != nil {
 				ans.to.mayBeStored = !ans.to.stream() && ans.reply.Err == nil
 			}
@@ -155,10 +163,10 @@ func (a *queueActor) land(f *flight) {
 	if !a.mayTell(f.lease) {
 		return
 	}
-	a.release(f.answers)
-	clear(f.answers)
-	if cap(f.answers) <= maxSpareAnswers {
-		a.spare = f.answers[:0]
+	a.release(answers)
+	clear(answers)
+	if cap(answers) <= maxSpareAnswers {
+		a.spare = answers[:0]
 	}
 	if a.state != nil {
 		a.state.journal.Committed()
@@ -185,7 +193,7 @@ func (a *queueActor) finish(r *request, reply *command.Reply) {
 		return
 	}
 	r.stage = finished
-	delete(a.unanswered, r.id)
+	a.unanswered.remove(r)
 	a.readmit(r)
 	r.reply(reply)
 }

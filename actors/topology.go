@@ -195,7 +195,7 @@ func (n *Namespace) add(states map[*entity]*state) {
 	defer n.mu.Unlock()
 	for e, s := range states {
 		n.entities[strings.ToLower(e.name)] = e
-		e.start(s)
+		n.start(e, s)
 	}
 }
 

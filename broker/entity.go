@@ -32,6 +32,8 @@ type entity struct {
 	history      history
 	reservations reservations
 	outbox       outbox
+
+	rootRoom family
 }
 
 // family is a queue or subscription with its two dead-letter queues.
@@ -52,6 +54,8 @@ type family struct {
 	timelines timelines
 
 	subscription
+
+	mainRoom Queue
 }
 
 func newEntity(record journal.Entity, j *journal.Journal) (*entity, error) {
@@ -67,14 +71,14 @@ func newEntity(record journal.Entity, j *journal.Journal) (*entity, error) {
 	case journal.KindDepot:
 		e.topic, e.depot = newTopic(), &depot{revision: journal.Revision{Load: rand.Uint64()}}
 	}
-	e.root = e.newFamily(0, record.Name, record.Name, config)
+	e.root = e.initFamily(&e.rootRoom, 0, record.Name, record.Name, config)
 	e.root.profile = record.Profile
 	return e, nil
 }
 
-func (e *entity) newFamily(sub journal.Sub, name, path string, config QueueConfig) *family {
-	f := &family{entity: e, sub: sub, name: name, path: path, config: config.withDefaults(), lastSeq: journal.Counter{Sub: sub}}
-	f.main = &Queue{family: f, part: journal.Main}
+func (e *entity) initFamily(f *family, sub journal.Sub, name, path string, config QueueConfig) *family {
+	*f = family{entity: e, sub: sub, name: name, path: path, config: config.withDefaults(), lastSeq: journal.Counter{Sub: sub}}
+	f.main, f.mainRoom = &f.mainRoom, Queue{family: f, part: journal.Main}
 	f.dead = &Queue{family: f, part: journal.DeadLetters}
 	f.transferDead = &Queue{family: f, part: journal.TransferDeadLetters}
 	if config.RequiresSession {

@@ -55,7 +55,7 @@ func (e *entity) createSubscription(record journal.Subscription, rules []Rule) e
 }
 
 func (e *entity) addSubscription(record journal.Subscription) *family {
-	f := e.newFamily(record.Sub, record.Name, e.root.name+"/Subscriptions/"+record.Name, QueueConfig(record.Settings))
+	f := e.initFamily(new(family), record.Sub, record.Name, e.root.name+"/Subscriptions/"+record.Name, QueueConfig(record.Settings))
 	f.profile = record.Profile
 	f.subscription = subscription{rules: map[string]*rule{}, ignoreFilterErrors: record.IgnoreFilterErrors, deleted: record.Deleted}
 	if e.topic.bySub[f.sub] = f; !f.deleted {

@@ -15,13 +15,15 @@ import (
 
 	"github.com/peeklock/peeklock/internal/amqp"
 	"github.com/peeklock/peeklock/internal/amqp/codec"
+	"github.com/peeklock/peeklock/internal/storage"
+	"github.com/peeklock/peeklock/internal/storage/pebbledb"
 )
 
 // bareBroker is the least that can serve the AMQP client: one list of messages, with
 // no locks, no rules, no keys and no recovery. A connection has one goroutine, which
 // does all that a frame leads to. What it costs is the client's and the system's.
 type bareBroker struct {
-	log *ring // nil if it stores nothing
+	store func(message []byte) error
 
 	mu       sync.Mutex
 	messages [][]byte
@@ -31,23 +33,49 @@ type bareBroker struct {
 // bareConn has one session with one link.
 type bareConn struct {
 	net.Conn
-	out         []byte
-	sent, limit uint32
+	served, limit uint32 // under the broker's lock
+
+	mu   sync.Mutex
+	out  []byte
+	sent uint32
 }
 
-const bareWindow = math.MaxInt32
+const (
+	bareWindow = math.MaxInt32
+	bareFrame  = 4 << 10
+)
 
-func serveBare(ctx context.Context, args []string) (err error) {
+// Where a bare broker may sync each message. Either takes one sender at a time.
+const (
+	inRing   = "ring"
+	inPebble = "pebble"
+)
+
+func serveBare(ctx context.Context, args []string) error {
 	flags := flag.NewFlagSet("bare", flag.ExitOnError)
-	listen, syncs := flags.String("listen", "", ""), flags.Bool("sync", false, "")
+	listen, store := flags.String("listen", "", ""), flags.String("store", "", "")
 	_ = flags.Parse(args) // it exits on an error
 
-	b := &bareBroker{}
-	if *syncs {
-		if b.log, err = newRing("bare"); err != nil {
+	b := &bareBroker{store: func([]byte) error { return nil }}
+	switch *store {
+	case inRing:
+		r, err := newRing("ring")
+		if err != nil {
 			return err
 		}
-		defer b.log.Close()
+		defer r.Close()
+		b.store = func([]byte) error { return r.store() }
+	case inPebble:
+		s, err := pebbledb.Open("pebble", pebbledb.Options{})
+		if err != nil {
+			return err
+		}
+		defer s.Close()
+		var count uint64
+		b.store = func(message []byte) error {
+			count++
+			return s.Commit([]storage.Op{{Key: binary.BigEndian.AppendUint64(nil, count), Value: message}})
+		}
 	}
 	port, err := new(net.ListenConfig).Listen(ctx, "tcp", *listen)
 	if err != nil {
@@ -74,7 +102,7 @@ func (b *bareBroker) serve(c *bareConn) error {
 		defer b.mu.Unlock()
 		b.hungry = slices.DeleteFunc(b.hungry, func(other *bareConn) bool { return other == c })
 	}()
-	in := bufio.NewReaderSize(c, 8<<10)
+	in := bufio.NewReaderSize(c, bareFrame)
 	for {
 		head, err := in.Peek(len(amqp.HeaderAMQP))
 		if err != nil {
@@ -94,73 +122,76 @@ func (b *bareBroker) serve(c *bareConn) error {
 	}
 }
 
-// take answers a protocol header or a frame, and delivers what that has made ready.
+// take answers a protocol header or a frame.
 func (b *bareBroker) take(c *bareConn, unit []byte) error {
-	b.mu.Lock()
-	defer b.mu.Unlock()
 	switch string(unit) {
 	case amqp.HeaderSASL:
-		c.out = append(c.out, unit...)
-		return c.send(amqp.Frame{Body: &amqp.SASLMechanisms{Mechanisms: []codec.Symbol{"PLAIN"}}})
+		_, err := c.Write(unit)
+		return errors.Join(err, c.send(&amqp.SASLMechanisms{Mechanisms: []codec.Symbol{"PLAIN"}}, nil))
 	case amqp.HeaderAMQP:
-		c.out = append(c.out, unit...)
-		return c.send(amqp.Frame{Body: &amqp.Open{ContainerID: "bare", MaxFrameSize: 8 << 10}})
+		_, err := c.Write(unit)
+		return errors.Join(err, c.send(&amqp.Open{ContainerID: "bare", MaxFrameSize: bareFrame}, nil))
 	}
 	f, err := amqp.DecodeFrame(unit)
-	if err == nil {
-		err = b.answer(c, f)
-	}
-	for err == nil && len(b.messages) > 0 && len(b.hungry) > 0 {
-		to, message := b.hungry[0], b.messages[0]
-		b.hungry, b.messages = b.hungry[1:], b.messages[1:]
-		transfer := &amqp.Transfer{DeliveryID: amqp.Some(to.sent), DeliveryTag: binary.BigEndian.AppendUint32(nil, to.sent)}
-		if to.sent++; to.sent < to.limit {
-			b.hungry = append(b.hungry, to)
+	zero := amqp.Some[uint32](0)
+	switch p := f.Body.(type) {
+	case *amqp.SASLInit:
+		return c.send(&amqp.SASLOutcome{Code: amqp.SASLOK}, nil)
+	case *amqp.Begin:
+		return c.send(&amqp.Begin{RemoteChannel: amqp.Some(f.Channel), IncomingWindow: bareWindow, OutgoingWindow: bareWindow}, nil)
+	case *amqp.Attach:
+		p.Role, p.InitialDeliveryCount = !p.Role, zero
+		if err := c.send(p, nil); err != nil || p.Role == amqp.Sender {
+			return err
 		}
-		err = to.send(amqp.Frame{Body: transfer, Payload: message})
+		return c.send(&amqp.Flow{NextIncomingID: zero, IncomingWindow: bareWindow, Handle: zero, DeliveryCount: zero, LinkCredit: amqp.Some[uint32](bareWindow)}, nil)
+	case *amqp.Flow:
+		return b.deliverAfter(func() {
+			if limit := p.DeliveryCount.Value + p.LinkCredit.Value; p.Handle.Set && limit > c.limit {
+				if c.served == c.limit {
+					b.hungry = append(b.hungry, c)
+				}
+				c.limit = limit
+			}
+		})
+	case *amqp.Transfer:
+		if err := b.store(f.Payload); err != nil {
+			return err
+		}
+		err := c.send(&amqp.Disposition{Role: amqp.Receiver, First: p.DeliveryID.Value, Settled: true, State: amqp.State{Kind: amqp.Accepted}}, nil)
+		return errors.Join(err, b.deliverAfter(func() { b.messages = append(b.messages, bytes.Clone(f.Payload)) }))
+	case *amqp.Close:
+		return errors.Join(c.send(&amqp.Close{}, nil), io.EOF)
 	}
 	return err
 }
 
-func (b *bareBroker) answer(c *bareConn, f amqp.Frame) error {
-	switch p := f.Body.(type) {
-	case *amqp.SASLInit:
-		return c.send(amqp.Frame{Body: &amqp.SASLOutcome{Code: amqp.SASLOK}})
-	case *amqp.Begin:
-		return c.send(amqp.Frame{Body: &amqp.Begin{RemoteChannel: amqp.Some(f.Channel), IncomingWindow: bareWindow, OutgoingWindow: bareWindow}})
-	case *amqp.Attach:
-		if p.Role = !p.Role; p.Role == amqp.Sender {
-			p.InitialDeliveryCount = amqp.Some[uint32](0)
-			return c.send(f)
+// deliverAfter makes a change under the lock, and hands out what can be after it.
+func (b *bareBroker) deliverAfter(change func()) (err error) {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	for change(); err == nil && len(b.messages) > 0 && len(b.hungry) > 0; b.mu.Lock() {
+		to, message := b.hungry[0], b.messages[0]
+		b.hungry, b.messages = b.hungry[1:], b.messages[1:]
+		if to.served++; to.served < to.limit {
+			b.hungry = append(b.hungry, to)
 		}
-		zero := amqp.Some[uint32](0)
-		credit := &amqp.Flow{NextIncomingID: zero, IncomingWindow: bareWindow, Handle: zero, DeliveryCount: zero, LinkCredit: amqp.Some[uint32](bareWindow)}
-		return errors.Join(c.send(f), c.send(amqp.Frame{Body: credit}))
-	case *amqp.Flow:
-		if limit := p.DeliveryCount.Value + p.LinkCredit.Value; p.Handle.Set && limit > c.limit {
-			if c.sent == c.limit {
-				b.hungry = append(b.hungry, c)
-			}
-			c.limit = limit
-		}
-	case *amqp.Transfer:
-		if b.log != nil {
-			if err := b.log.store(); err != nil {
-				return err
-			}
-		}
-		b.messages = append(b.messages, bytes.Clone(f.Payload))
-		return c.send(amqp.Frame{Body: &amqp.Disposition{Role: amqp.Receiver, First: p.DeliveryID.Value, Settled: true, State: amqp.State{Kind: amqp.Accepted}}})
-	case *amqp.Close:
-		return errors.Join(c.send(amqp.Frame{Body: &amqp.Close{}}), io.EOF)
+		b.mu.Unlock()
+		err = to.send(&amqp.Transfer{}, message)
 	}
-	return nil
+	return err
 }
 
-func (c *bareConn) send(f amqp.Frame) (err error) {
-	if c.out, err = amqp.AppendFrame(c.out, f); err == nil {
+// send writes one frame. It gives a transfer its number.
+func (c *bareConn) send(body amqp.Performative, payload []byte) (err error) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if transfer, ok := body.(*amqp.Transfer); ok {
+		transfer.DeliveryID, transfer.DeliveryTag = amqp.Some(c.sent), binary.BigEndian.AppendUint32(nil, c.sent)
+		c.sent++
+	}
+	if c.out, err = amqp.AppendFrame(c.out[:0], amqp.Frame{Body: body, Payload: payload}); err == nil {
 		_, err = c.Write(c.out)
 	}
-	c.out = c.out[:0]
 	return err
 }

@@ -1,12 +1,14 @@
 package main
 
 import (
+	"io"
 	"os"
 	"os/exec"
 	"path/filepath"
 	"runtime"
 	"strings"
 	"testing"
+	"time"
 
 	"go.uber.org/goleak"
 
@@ -15,7 +17,32 @@ import (
 	"github.com/peeklock/peeklock/internal/storage/postgres/pgtest"
 )
 
-func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
+func TestMain(m *testing.M) {
+	if len(os.Args) > 1 && os.Args[1] == "bare" { // a scenario has started this program again
+		main()
+		return
+	}
+	goleak.VerifyTestMain(m)
+}
+
+func TestBareServersCarryEveryMessage(t *testing.T) {
+	if runtime.GOOS != "linux" {
+		t.Skip("the benchmark needs Linux")
+	}
+	b := &bench{dir: t.TempDir(), rounds: 1, scale: 1, progress: io.Discard}
+	rows, err := b.play(t.Context(), scenario{duration: 50 * time.Millisecond, contenders: func(b *bench) []contender {
+		one := changed(oneAtATime)
+		return []contender{b.bare(bareSyncing, one, "-store", inRing), b.bare(barePebble, one, "-store", inPebble), b.bare(bareRelay, standardLoad)}
+	}})
+	if err != nil || len(rows) != 3 { // the ledger fails a round that loses or repeats one
+		t.Fatalf("%d rows, %v", len(rows), err)
+	}
+	for _, r := range rows {
+		if r.Rounds[0][messages] == 0 {
+			t.Errorf("%s carried nothing", r.label())
+		}
+	}
+}
 
 func TestStandardLoadOnTheRealBinary(t *testing.T) {
 	if runtime.GOOS != "linux" {

@@ -81,6 +81,7 @@ const (
 // target compares a variant of Peeklock with another row. Without a bound it is only reported.
 type target struct {
 	metric   metric
+	floor    string // if set, that row is compared, and not Peeklock
 	variant  string
 	against  row  // with no broker, it is of the same build
 	absolute bool // the figure itself is bounded, not a ratio
@@ -125,16 +126,13 @@ func (s scenario) comparisons(rows []row) (lines [][]string) {
 		lines = append(lines, []string{s.name, headings[t.metric], what, got.String(), goal, t.verdict(got)})
 	}
 	for _, r := range rows {
-		if !isPeeklock(r.Broker) {
-			continue
-		}
 		for _, t := range s.targets {
-			if t.variant == r.Variant {
+			if t.floor == r.Broker || t.floor == "" && isPeeklock(r.Broker) && t.variant == r.Variant {
 				add(t, r)
 			}
 		}
 		for _, m := range s.metrics {
-			if r.Broker != peeklock && m != betweenCPU {
+			if isPeeklock(r.Broker) && r.Broker != peeklock && m != betweenCPU {
 				add(target{metric: m, against: row{Broker: peeklock, Variant: r.Variant}}, r)
 			}
 		}

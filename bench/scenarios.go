@@ -18,6 +18,7 @@ type scenario struct {
 const (
 	floor       = "one synced 1 KiB write"
 	bareSyncing = "a bare server that syncs"
+	barePebble  = "a bare server on Peeklock's store"
 	bareRelay   = "a bare server that stores nothing"
 	slowSync    = "5 ms added to each sync"
 )
@@ -43,7 +44,8 @@ var scenarios = []scenario{
 	{
 		name: "single", title: "One send at a time, until it is confirmed", duration: 400 * time.Millisecond, metrics: []metric{p50, p99},
 		contenders: func(b *bench) []contender {
-			return append(onAll(oneAtATime)(b), contender{floor, "", b.syncedWrite}, b.bare(bareSyncing, changed(oneAtATime), "-sync"))
+			return append(onAll(oneAtATime)(b), contender{floor, "", b.syncedWrite},
+				b.bare(bareSyncing, changed(oneAtATime), "-store", inRing), b.bare(barePebble, changed(oneAtATime), "-store", inPebble))
 		},
 		targets: []target{
 			{metric: p50, against: row{Broker: rabbitMQ}, bound: atMost, limit: 0.5},
@@ -51,6 +53,9 @@ var scenarios = []scenario{
 			{metric: p50, against: row{Broker: natsSync}},
 			{metric: p50, against: row{Broker: floor}},
 			{metric: p50, against: row{Broker: bareSyncing}},
+			{metric: p50, against: row{Broker: barePebble}},
+			{metric: p50, floor: bareSyncing, against: row{Broker: rabbitMQ}},
+			{metric: p50, floor: barePebble, against: row{Broker: rabbitMQ}},
 		},
 	},
 	{
@@ -60,7 +65,7 @@ var scenarios = []scenario{
 	},
 	variation("second", "mode second", 0, func(l *load) { l.modeSecond = true }),
 	variation("queues", "1,000 queues", 2, func(l *load) { l.queues, l.senders, l.receivers = 1000, 1000, 1000 }),
-	variation("connections", "1,000 connections", 2, func(l *load) { l.connections, l.senders, l.receivers = 500, 500, 500 }),
+	withBareRelay(variation("connections", "1,000 connections", 2, manyConnections), manyConnections),
 	variation("sessions", "10,000 sessions", 2, func(l *load) { l.sessions, l.receivers = true, 10_000 }),
 	{
 		name: "in-process", title: "In process, on the memory store: send, receive and complete one message", duration: 250 * time.Millisecond, metrics: []metric{elapsed},
@@ -111,6 +116,16 @@ var scenarios = []scenario{
 }
 
 func oneAtATime(l *load) { l.producers, l.inFlight, l.senders, l.sendsFirst = 1, 1, 1, true }
+
+func manyConnections(l *load) { l.connections, l.senders, l.receivers = 500, 500, 500 }
+
+// withBareRelay adds to a variation what its load costs with no broker's work in it.
+func withBareRelay(s scenario, change func(*load)) scenario {
+	others := s.contenders
+	s.contenders = func(b *bench) []contender { return append(others(b), b.bare(bareRelay, changed(change))) }
+	s.targets = append(s.targets, target{metric: serverCPU, floor: bareRelay, against: row{Broker: peeklock}})
+	return s
+}
 
 func changed(change func(*load)) load {
 	l := standardLoad

@@ -209,10 +209,10 @@ func TestBenchSessionsPrintsATableAndWritesAChart(t *testing.T) {
 	wantRefusal(t, "unknown command", "bench", "nonsense")
 }
 
-func TestGarbageIsAFixedAmountBetweenTwoShares(t *testing.T) {
-	for liveMiB, want := range map[uint64]int{0: 400, 4: 400, 40: 100, 100: 40, 1000: 25} {
-		if got := gcPercent(liveMiB << 20); got != want {
-			t.Errorf("%d MiB live: %d%%, want %d%%", liveMiB, got, want)
+func TestGarbageIsAnAmountBetweenTwoShares(t *testing.T) {
+	for mib, want := range map[[2]uint64]int{{0}: 400, {4}: 400, {40}: 100, {100}: 40, {1000}: 25, {100, 60}: 100, {1000, 2000}: 104} {
+		if got := gcPercent(mib[0]<<20, mib[1]<<20); got != want {
+			t.Errorf("%d MiB live and scanned: %d%%, want %d%%", mib, got, want)
 		}
 	}
 }

@@ -10,15 +10,15 @@ import (
 // Go lets the heap double between collections. A backlog's index has no pointers
 // and costs the collector little, so doubling it buys nothing, while a small heap
 // is collected far more often than it needs. The server instead allows a fixed
-// amount of garbage, or a share of a large heap.
+// amount of garbage and as much again as the collector must scan, or a share of a large heap.
 const (
 	garbageBytes    = 40 << 20
 	minGarbageShare = 25  // percent
 	maxGarbageShare = 400 // so that an idle server stays small
 )
 
-func gcPercent(liveBytes uint64) int {
-	return int(min(max(100*garbageBytes/max(liveBytes, 1), minGarbageShare), maxGarbageShare))
+func gcPercent(liveBytes, scannedBytes uint64) int {
+	return int(min(max(100*(garbageBytes+min(scannedBytes, liveBytes))/max(liveBytes, 1), minGarbageShare), maxGarbageShare))
 }
 
 // paceCollector adjusts the collector after each of its runs, unless the operator has set GOGC.
@@ -26,11 +26,11 @@ func paceCollector() {
 	if os.Getenv("GOGC") != "" {
 		return
 	}
-	live := []metrics.Sample{{Name: "/gc/heap/live:bytes"}}
+	heap := []metrics.Sample{{Name: "/gc/heap/live:bytes"}, {Name: "/gc/scan/total:bytes"}}
 	var adjust func(current int)
 	adjust = func(current int) {
-		metrics.Read(live)
-		if want := gcPercent(live[0].Value.Uint64()); 10*max(want-current, current-want) > current {
+		metrics.Read(heap)
+		if want := gcPercent(heap[0].Value.Uint64(), heap[1].Value.Uint64()); 10*max(want-current, current-want) > current {
 			current = want
 			debug.SetGCPercent(want)
 		}

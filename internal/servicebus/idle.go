@@ -125,5 +125,5 @@ func (s *sender) wasUsed() bool { return s.used.Swap(false) }
 func (r *receiver) wasUsed() bool {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	return r.used.Swap(false) || r.limit > r.count || r.stopWait != nil && !r.ended
+	return r.used.Swap(false) || r.limit > r.count || (r.stopWait != nil || r.session != nil) && !r.ended
 }

@@ -17,14 +17,14 @@ import (
 // Locks belong to the queue and outlive the link, as in Azure: a client may
 // still settle them through $management.
 type receiver struct {
-	conn     *connection
-	link     *amqp.Link
-	queue    string        // its name
-	root     *actors.Queue // see entity
-	port     command.Port
-	mode     broker.ReceiveMode
-	stopWait context.CancelFunc // ends the wait for a session, if there is one
-	unwatch  func() bool        // stops watching for the connection's closing
+	conn    *connection
+	link    *amqp.Link
+	who     string        // see connection.who
+	queue   string        // its name
+	root    *actors.Queue // see entity
+	port    command.Port
+	mode    broker.ReceiveMode
+	unwatch func() bool // stops watching for the connection's closing
 
 	held  atomic.Int64    // deliveries that have had no final answer on this link
 	batch settlementBatch // the reader's alone
@@ -34,6 +34,7 @@ type receiver struct {
 	stream   command.ID          // zero until it has started
 	session  *broker.SessionLock // while it is held
 	unfollow func() bool         // nil unless an update of the entity may detach it
+	stopWait context.CancelFunc  // ends the wait for a session, while there is one
 	ended    bool
 	vanished bool
 	flow
@@ -71,7 +72,7 @@ func (c *connection) attachReceiver(l *amqp.Link, queue entity) error {
 	if err := c.joinCrossEntity(l, queue); err != nil {
 		return err
 	}
-	r := &receiver{conn: c, link: l, queue: queue.Name(), root: queue.root, port: c.portOf(queue.Queue)}
+	r := &receiver{conn: c, link: l, who: c.who(l.Request), queue: queue.Name(), root: queue.root, port: c.portOf(queue.Queue)}
 	if l.Request.SenderSettleMode == amqp.SendSettled {
 		r.mode = broker.ReceiveAndDelete
 	}
@@ -100,7 +101,7 @@ func (r *receiver) start(session *broker.SessionLock, reply amqp.Reply) {
 		who.Session = session.Token
 	}
 	r.conn.work.Add(1) // until the stream's last reply
-	stream, err := r.port.Submit(r.conn.engine.Context(), &command.Attach{Receiver: who, Who: r.conn.who(r.link.Request)}, r.onReply)
+	stream, err := r.port.Submit(r.conn.engine.Context(), &command.Attach{Receiver: who, Who: r.who}, r.onReply)
 	if err != nil {
 		r.onReply(&command.Reply{Err: err})
 	}
@@ -114,7 +115,7 @@ func (r *receiver) start(session *broker.SessionLock, reply amqp.Reply) {
 		return
 	}
 	if session != nil {
-		r.conn.sessions.add(r, *session)
+		r.conn.sessions.add(r, session)
 	}
 	reply.MaxMessageSize = largestMessage + maxDecoration // the entity's limit may change, or have been higher
 	if r.link.Accept(reply) == nil && (r.limit > 0 || r.drainWanted) {
@@ -241,9 +242,7 @@ func (r *receiver) end(vanished bool) {
 	if r.unfollow != nil {
 		r.unfollow()
 	}
-	if r.stopWait != nil {
-		r.stopWait()
-	}
+	r.endWait()
 	r.wake()
 	if r.stream != 0 {
 		r.port.Cancel(r.stream) // first, or it would be handed what it gives back

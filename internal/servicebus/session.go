@@ -66,13 +66,17 @@ func milliseconds(properties codec.Map, name string, otherwise time.Duration) ti
 
 // acceptSession has a goroutine of its own, so that its wait holds up no other link.
 func (r *receiver) acceptSession(ctx context.Context, wanted *sessionRequest) {
+	defer func() {
+		r.mu.Lock()
+		defer r.mu.Unlock()
+		r.endWait()
+	}()
 	if r.strikeAccept(ctx) {
 		return
 	}
-	who := r.conn.who(r.link.Request)
-	var cmd command.Command = &command.AcceptNextSession{Wait: wanted.wait > 0, Who: who}
+	var cmd command.Command = &command.AcceptNextSession{Wait: wanted.wait > 0, Who: r.who}
 	if wanted.id != nil {
-		cmd = &command.AcceptSession{Session: *wanted.id, Who: who}
+		cmd = &command.AcceptSession{Session: *wanted.id, Who: r.who}
 	} else if wanted.wait > 0 {
 		var cancel context.CancelFunc
 		ctx, cancel = context.WithTimeout(ctx, wanted.wait)
@@ -101,6 +105,14 @@ func (r *receiver) acceptSession(ctx context.Context, wanted *sessionRequest) {
 	})
 }
 
+// endWait also lets go of the wait's context, which a link that is held for days need not keep.
+func (r *receiver) endWait() {
+	if r.stopWait != nil {
+		r.stopWait()
+		r.stopWait = nil
+	}
+}
+
 // submit gives a queue a command, and await waits for its reply. If ctx ends first,
 // the command is withdrawn, and either fails with command.ErrCanceled or has taken effect.
 func submit(ctx context.Context, port command.Port, cmd command.Command) (await func() (*command.Reply, error)) {
@@ -120,7 +132,7 @@ func submit(ctx context.Context, port command.Port, cmd command.Command) (await 
 
 func (r *receiver) closeSession() {
 	if r.session != nil {
-		r.conn.sessions.remove(r, *r.session)
+		r.conn.sessions.remove(r, r.session)
 		r.conn.post(r.port, &command.CloseSession{Token: r.session.Token, Vanished: r.vanished}, nil)
 		r.session = nil
 	}
@@ -131,7 +143,7 @@ func (r *receiver) closeSession() {
 // session's id or by the name of its link.
 type heldSessions struct {
 	mu    sync.Mutex
-	locks map[sessionKey]broker.SessionLock
+	locks map[sessionKey]*broker.SessionLock
 }
 
 type sessionKey struct {
@@ -140,26 +152,26 @@ type sessionKey struct {
 	name   string
 }
 
-func sessionKeys(r *receiver, lock broker.SessionLock) [2]sessionKey {
+func sessionKeys(r *receiver, lock *broker.SessionLock) [2]sessionKey {
 	return [...]sessionKey{{r.queue, false, string(lock.ID)}, {r.queue, true, r.link.Request.Name}}
 }
 
-func (h *heldSessions) add(r *receiver, lock broker.SessionLock) {
+func (h *heldSessions) add(r *receiver, lock *broker.SessionLock) {
 	h.mu.Lock()
 	defer h.mu.Unlock()
 	if h.locks == nil {
-		h.locks = map[sessionKey]broker.SessionLock{}
+		h.locks = map[sessionKey]*broker.SessionLock{}
 	}
 	for _, key := range sessionKeys(r, lock) {
 		h.locks[key] = lock
 	}
 }
 
-func (h *heldSessions) remove(r *receiver, lock broker.SessionLock) {
+func (h *heldSessions) remove(r *receiver, lock *broker.SessionLock) {
 	h.mu.Lock()
 	defer h.mu.Unlock()
 	for _, key := range sessionKeys(r, lock) {
-		if h.locks[key].Token == lock.Token { // another link may have accepted it since
+		if h.locks[key] == lock { // another link may have accepted it since
 			delete(h.locks, key)
 		}
 	}
@@ -168,6 +180,8 @@ func (h *heldSessions) remove(r *receiver, lock broker.SessionLock) {
 func (h *heldSessions) find(key sessionKey) (broker.SessionLock, bool) {
 	h.mu.Lock()
 	defer h.mu.Unlock()
-	lock, ok := h.locks[key]
-	return lock, ok
+	if lock := h.locks[key]; lock != nil {
+		return *lock, true
+	}
+	return broker.SessionLock{}, false
 }

@@ -79,12 +79,12 @@ var further = []mutant{
 	},
 	{
 		"a deadline that acts only once it is past", "broker/deadline.go",
-		"e.alarms.Min().at <= e.now", "e.alarms.Min().at < e.now",
+		"e.alarms.first <= e.now", "e.alarms.first < e.now",
 		map[string]string{pure: differs},
 	},
 	{
 		"a deadline that forgets dead letters", "broker/deadline.go",
-		"if q.alarms.Len() > 0 {", "if q.alarms.Len() > 0 && !q.alarms.Min().queue.holdsDeadLetters() {",
+		"next := q.alarms.first\n", "next := q.alarms.first\nif next != never && q.alarms.heap.Min().queue.holdsDeadLetters() {\nnext = never\n}\n",
 		map[string]string{pure: "NextDeadline is late"},
 	},
 	{

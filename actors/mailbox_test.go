@@ -1,0 +1,90 @@
+package actors
+
+import (
+	"errors"
+	"maps"
+	"math/rand/v2"
+	"slices"
+	"sync"
+	"testing"
+	"testing/synctest"
+
+	"github.com/asynkron/protoactor-go/actor"
+
+	"github.com/peeklock/peeklock/internal/command"
+)
+
+// recorder has no lock, so the race detector sees two turns at once.
+type recorder struct {
+	actor.MessageInvoker
+	got []any
+}
+
+func (r *recorder) InvokeUserMessage(message any) { r.got = append(r.got, message) }
+
+func TestAMailboxTakesRequestsInOrderUntilItCloses(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		var m mailbox
+		workers, heard, errShut := newDispatcher(), &recorder{}, errors.New("shut")
+		m.RegisterHandlers(heard, workers)
+		m.Start()
+
+		taken := make([][]*request, 4)
+		var senders sync.WaitGroup
+		for i := range taken {
+			senders.Go(func() {
+				for n := 1; ; n++ {
+					r := &request{id: command.ID(i)}
+					if err := m.deliver(r); errors.Is(err, errShut) {
+						return
+					}
+					if taken[i] = append(taken[i], r); n == 3*maxSpareMessages {
+						m.closeWith(stopActor{}, errShut)
+					}
+				}
+			})
+		}
+		senders.Wait()
+		m.silence()
+		m.tell(wakeUp{})
+		synctest.Wait()
+		workers.close()
+
+		last := len(heard.got) - 1
+		if heard.got[last] != (stopActor{}) {
+			t.Fatalf("the last message is %#v", heard.got[last])
+		}
+		got := make([][]*request, len(taken))
+		for _, message := range heard.got[:last] {
+			r := message.(*request)
+			got[r.id] = append(got[r.id], r)
+		}
+		if !slices.EqualFunc(got, taken, slices.Equal) {
+			t.Error("the actor did not get exactly the requests that were taken, in each sender's order")
+		}
+	})
+}
+
+func TestRequestsAreASet(t *testing.T) {
+	random := rand.New(rand.NewPCG(1, 2))
+	set, want := requests{named: map[command.ID]*request{}}, map[*request]bool{}
+	for id := range command.ID(500) {
+		r := &request{id: id, cmd: []command.Command{&command.Settle{}, &command.Receive{}}[random.IntN(2)], foreign: random.IntN(4) == 0}
+		set.add(r)
+		want[r] = true
+		if _, settle := r.cmd.(*command.Settle); (!settle || r.foreign) && set.named[id] != r {
+			t.Fatalf("%+v cannot be canceled", r)
+		}
+		got := map[*request]bool{}
+		before := maps.Clone(want)
+		for r := range set.all {
+			if got[r] = true; (r.id*7+id)%11 == 0 {
+				set.remove(r)
+				delete(want, r)
+			}
+		}
+		if !maps.Equal(got, before) {
+			t.Fatalf("it yielded %d requests, want %d", len(got), len(before))
+		}
+	}
+}

@@ -264,11 +264,10 @@ func (n *node) take(e *entity, lease storage.LeaseID) (storage.Tenure, journal.E
 
 func (n *node) keepSecret(name string, fresh []byte) (kept []byte, err error) {
 	err = storage.Exclusively(n.ns.life, n.store, func(tenure storage.Tenure) (err error) {
-		if kept, err = journal.ReadSecret(n.store, name); err != nil || kept != nil {
-			return err
-		}
-		kept = fresh
-		return n.commit(storage.Group{Ops: []storage.Op{journal.SecretOp(name, fresh)}, Tenure: tenure})
+		kept, err = journal.KeepSecret(n.store, name, fresh, func(ops ...storage.Op) error {
+			return n.commit(storage.Group{Ops: ops, Tenure: tenure})
+		})
+		return err
 	})
 	return kept, err
 }

@@ -23,12 +23,5 @@ func (p Plumbing) KeepSecret(name string, fresh []byte) ([]byte, error) {
 	if n.node != nil {
 		return n.node.keepSecret(name, fresh)
 	}
-	kept, err := journal.ReadSecret(n.store, name)
-	if err != nil || kept != nil {
-		return kept, err
-	}
-	if err := n.committer.Commit(journal.SecretOp(name, fresh)); err != nil {
-		return nil, err
-	}
-	return fresh, nil
+	return journal.KeepSecret(n.store, name, fresh, n.committer.Commit)
 }

@@ -57,12 +57,12 @@ func storedSecret(ctx context.Context, s storage.Store) (secret string, err erro
 
 // storedAuthority is [Server.keepAuthority] before there is a namespace.
 func storedAuthority(ctx context.Context, s storage.Store, fresh []byte) (kept []byte, err error) {
-	err = amend(ctx, s, func(journal.Catalog) ([]storage.Op, error) {
-		if kept, err = journal.ReadSecret(s, journal.AuthoritySecret); err != nil || kept != nil {
-			return nil, err
-		}
-		kept = fresh
-		return []storage.Op{journal.SecretOp(journal.AuthoritySecret, fresh)}, nil
+	err = amend(ctx, s, func(journal.Catalog) (planned []storage.Op, err error) {
+		kept, err = journal.KeepSecret(s, journal.AuthoritySecret, fresh, func(ops ...storage.Op) error {
+			planned = ops
+			return nil
+		})
+		return planned, err
 	})
 	return kept, err
 }

@@ -16,3 +16,15 @@ func ReadSecret(from storage.Reader, name string) ([]byte, error) {
 	}
 	return values[0], nil
 }
+
+// KeepSecret returns the secret that is stored. If there is none, it has fresh committed and returns that.
+func KeepSecret(from storage.Reader, name string, fresh []byte, commit func(...storage.Op) error) ([]byte, error) {
+	kept, err := ReadSecret(from, name)
+	if err != nil || kept != nil {
+		return kept, err
+	}
+	if err := commit(SecretOp(name, fresh)); err != nil {
+		return nil, err
+	}
+	return fresh, nil
+}

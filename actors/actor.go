@@ -24,8 +24,8 @@ type queueActor struct {
 	unanswered requests   // every request, from arrival to its last reply
 	inbox      []*request // arrived, and not yet carried out
 	flight     *flight    // the step that is with the store, if any
-	flightRoom flight
-	spare      []answer // room for the next step's answers
+	flightRoom flight     // what that points to
+	spare      []answer   // room for the next step's answers
 
 	alarm   clockx.Timer // wakes the actor for the queue's next deadline
 	alarmAt time.Time
@@ -81,7 +81,8 @@ func (a *queueActor) Receive(c actor.Context) {
 	if landing == nil {
 		a.guard(a.catchUp)
 	}
-	if a.guard(func() { a.take(c.Message()) }); landing != nil && landing.last && a.state != nil {
+	a.guard(func() { a.take(c.Message()) })
+	if landing != nil && landing.last && a.state != nil {
 		return
 	}
 	for done := false; !done; { // after a panic, the next pass answers the callers and reloads

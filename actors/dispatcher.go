@@ -27,6 +27,7 @@ func newDispatcher() *dispatcher { return &dispatcher{maxIdle: 4 * runtime.GOMAX
 // Schedule implements actor.Dispatcher. It never waits.
 func (d *dispatcher) Schedule(f func()) { d.schedule(errand(f)) }
 
+// job is an errand, or a mailbox that has messages.
 type job interface{ run() }
 
 type errand func()

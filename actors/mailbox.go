@@ -23,7 +23,7 @@ type mailbox struct {
 	actor actor.MessageInvoker
 	spare []any // the job's alone
 
-	room [2][2]any // for waiting and spare, until they outgrow it
+	firstRoom [2][2]any // for waiting and spare, until they outgrow it
 }
 
 // lifecycle is one of Proto.Actor's own messages. They wait in line like any other.
@@ -121,7 +121,7 @@ func (m *mailbox) RegisterHandlers(invoker actor.MessageInvoker, workers actor.D
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	m.actor, m.workers = invoker, workers.(*dispatcher)
-	m.waiting, m.spare = append(m.room[0][:0], m.waiting...), m.room[1][:0]
+	m.waiting, m.spare = append(m.firstRoom[0][:0], m.waiting...), m.firstRoom[1][:0]
 }
 
 func (m *mailbox) Start() { m.workers.schedule(m) }

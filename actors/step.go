@@ -38,27 +38,26 @@ type flight struct {
 
 	// last says that the actor had nothing more to do when it sent the step off, and has
 	// had no message since. Its landing then calls for no further work.
-	last, small bool
+	last bool
 
-	// If nobody waits for a last step either, the store does not wake the actor for it.
-	// Whichever comes first takes the flag: the store's answer, or the actor's next message.
+	// A quiet step is a last one that nobody waits for, and storing it does not wake the actor.
+	// Whichever comes first clears unwatched: the store's answer, or the actor's next message.
+	quiet     bool
 	unwatched atomic.Bool
 }
 
-// maxUnwatchedBytes bounds the blobs of such a step, since the cache's budget hears of them late.
-const maxUnwatchedBytes = 4 << 10
+// maxQuietBytes bounds the blobs of a quiet step, since the cache's budget hears of them late.
+const maxQuietBytes = 4 << 10
 
 // catchUp comes before any other message than the step's own. It lands a step that was
 // stored unwatched, and otherwise sees to it that the step comes back through the mailbox.
 func (a *queueActor) catchUp() {
 	if f := a.flight; f != nil && f.last {
-		if f.last = false; f.mayGoUnwatched() && !f.unwatched.Swap(false) {
+		if f.last = false; f.quiet && !f.unwatched.Swap(false) {
 			a.land(f)
 		}
 	}
 }
-
-func (f *flight) mayGoUnwatched() bool { return f.small && len(f.answers) == 0 }
 
 // answer queues a reply behind every change made so far.
 func (s *state) answer(r *request, reply *command.Reply) {
@@ -69,7 +68,8 @@ func (s *state) answer(r *request, reply *command.Reply) {
 // onceStored does something after every change made so far is stored, or never.
 func (s *state) onceStored(deed func()) { s.held = append(s.held, answer{deed: deed}) }
 
-// flush sends the open step on its way. No other may be in flight.
+// flush sends the open step on its way. No other may be in flight. idle says
+// that the actor has nothing else to do.
 func (a *queueActor) flush(idle bool) {
 	s := a.state
 	answers := s.held
@@ -95,8 +95,8 @@ func (a *queueActor) flush(idle bool) {
 	case step.HasReads():
 		a.ns.errands.Schedule(func() { a.read(f, step) })
 	case size >= maxInstantBytes || !a.ns.committer.Instant():
-		f.last, f.small = idle && size < maxStepBytes && a.stopping == nil, size < maxUnwatchedBytes
-		if f.last && f.mayGoUnwatched() {
+		f.last = idle && size < maxStepBytes && a.stopping == nil
+		if f.quiet = f.last && len(answers) == 0 && size < maxQuietBytes; f.quiet {
 			f.unwatched.Store(true)
 			a.trimCache()
 		}

@@ -33,7 +33,7 @@ type entity struct {
 	reservations reservations
 	outbox       outbox
 
-	rootRoom family
+	rootRoom family // what root points to: every command touches both, so they lie together
 }
 
 // family is a queue or subscription with its two dead-letter queues.
@@ -55,7 +55,7 @@ type family struct {
 
 	subscription
 
-	mainRoom Queue
+	mainRoom Queue // what main points to, as with rootRoom
 }
 
 func newEntity(record journal.Entity, j *journal.Journal) (*entity, error) {

@@ -201,7 +201,7 @@ func each(n int, do func(i int) error) *command.Reply {
 // cancel withdraws a request. It jumps the inbox and does not wait for the
 // store, since "you took nothing" depends on no commit.
 func (a *queueActor) cancel(id command.ID) {
-	r, s := a.unanswered.named[id], a.state
+	r, s := a.unanswered.find(id), a.state
 	switch {
 	case r == nil:
 	case r.stage == queued:

@@ -72,8 +72,8 @@ func TestRequestsAreASet(t *testing.T) {
 		r := &request{id: id, cmd: []command.Command{&command.Settle{}, &command.Receive{}}[random.IntN(2)], foreign: random.IntN(4) == 0}
 		set.add(r)
 		want[r] = true
-		if _, settle := r.cmd.(*command.Settle); (!settle || r.foreign) && set.named[id] != r {
-			t.Fatalf("%+v cannot be canceled", r)
+		if set.find(id) != r || set.find(id+1) != nil {
+			t.Fatalf("%+v is not found by its id alone", r)
 		}
 		got := map[*request]bool{}
 		before := maps.Clone(want)

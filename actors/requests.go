@@ -2,14 +2,14 @@ package actors
 
 import "github.com/peeklock/peeklock/internal/command"
 
-// requests is a set. Those that a cancellation or a credit may name are found by their
-// id. The others come with every message, and a list costs them less than a map would.
+// requests is a set. Those that cancellations and credits often name are in a map. The
+// others come with every message, and a list costs them less than a map would.
 type requests struct {
 	named  map[command.ID]*request
 	newest *request
 }
 
-func (r *request) mayBeNamed() bool {
+func (r *request) isOftenNamed() bool {
 	switch r.cmd.(type) {
 	case *command.SendEach, *command.Settle, *command.Credit:
 		return r.foreign
@@ -18,7 +18,7 @@ func (r *request) mayBeNamed() bool {
 }
 
 func (set *requests) add(r *request) {
-	if r.mayBeNamed() {
+	if r.isOftenNamed() {
 		set.named[r.id] = r
 		return
 	}
@@ -29,7 +29,7 @@ func (set *requests) add(r *request) {
 }
 
 func (set *requests) remove(r *request) {
-	if r.mayBeNamed() {
+	if r.isOftenNamed() {
 		delete(set.named, r.id)
 		return
 	}
@@ -42,6 +42,17 @@ func (set *requests) remove(r *request) {
 		set.newest = r.older
 	}
 	r.older, r.newer = nil, nil
+}
+
+// find returns nil if no request has that id.
+func (set *requests) find(id command.ID) *request {
+	r := set.named[id]
+	if r == nil {
+		for r = set.newest; r != nil && r.id != id; {
+			r = r.older
+		}
+	}
+	return r
 }
 
 // all yields them in no order. The loop may remove the one that it is given.

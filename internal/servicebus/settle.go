@@ -114,11 +114,15 @@ func (r *receiver) postBatch() {
 		r.conn.post(r.port, cmd, func(reply *command.Reply) { r.answer(answers, reply) })
 		return
 	}
-	r.port.Post(cmd, nil) // the engine reports each delivery's outcome once, which bounds these
+	// These do not count toward maxPosted. They are small, and the engine reports
+	// each delivery's outcome once, so they hold less than their locks do.
+	r.port.Post(cmd, nil)
 	r.held.Add(-int64(len(answers)))
 }
 
-func (a settlementAnswer) needsReply() bool { return a.wanted || a.kind == amqp.Released }
+// needsReply is false only for a completion that wants no answer. A release must resume
+// the stream, and the other outcomes may carry content, of which a slow disk must not let much gather.
+func (a settlementAnswer) needsReply() bool { return a.wanted || a.kind != amqp.Accepted }
 
 func (r *receiver) answer(answers []settlementAnswer, reply *command.Reply) {
 	released := 0

@@ -21,7 +21,8 @@ import (
 
 // bareBroker is the least that can serve the AMQP client: one list of messages, with
 // no locks, no rules, no keys and no recovery. A connection has one goroutine, which
-// does all that a frame leads to. What it costs is the client's and the system's.
+// does all that a frame leads to. What it costs is mostly the client's and the system's.
+// It writes each frame by itself, so it is a floor only where a connection has few at once.
 type bareBroker struct {
 	store func(message []byte) error
 
@@ -56,6 +57,7 @@ func serveBare(ctx context.Context, args []string) error {
 	listen, store := flags.String("listen", "", ""), flags.String("store", "", "")
 	_ = flags.Parse(args) // it exits on an error
 
+	paceCollector() // as Peeklock does, or the floor would pay for collections that Peeklock is spared
 	b := &bareBroker{store: func([]byte) error { return nil }}
 	switch *store {
 	case inRing:

@@ -20,17 +20,17 @@ type mailbox struct {
 	waiting []any
 	workers *dispatcher
 
-	actor actor.MessageInvoker
-	spare []any // the job's alone
+	actor   actor.MessageInvoker
+	emptied []any // the last list taken, to be the next waiting; the job's alone
 
-	firstRoom [2][2]any // for waiting and spare, until they outgrow it
+	firstRoom [2][2]any // for those two lists, until they outgrow it
 }
 
 // lifecycle is one of Proto.Actor's own messages. They wait in line like any other.
 type lifecycle struct{ message any }
 
-// maxSpareMessages keeps an entity that was flooded once from holding a long list for good.
-const maxSpareMessages = 1024
+// maxKeptMessages keeps an entity that was flooded once from holding a long list for good.
+const maxKeptMessages = 1024
 
 // deliver posts a request, or returns why it cannot.
 func (m *mailbox) deliver(r *request) error {
@@ -92,7 +92,7 @@ func (m *mailbox) run() {
 			m.mu.Unlock()
 			return
 		}
-		m.waiting = m.spare
+		m.waiting = m.emptied
 		m.mu.Unlock()
 
 		for i, message := range taken {
@@ -102,8 +102,8 @@ func (m *mailbox) run() {
 				runtime.Gosched()
 			}
 		}
-		if m.spare = taken[:0]; cap(taken) > maxSpareMessages {
-			m.spare = nil
+		if m.emptied = taken[:0]; cap(taken) > maxKeptMessages {
+			m.emptied = nil
 		}
 	}
 }
@@ -121,7 +121,7 @@ func (m *mailbox) RegisterHandlers(invoker actor.MessageInvoker, workers actor.D
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	m.actor, m.workers = invoker, workers.(*dispatcher)
-	m.waiting, m.spare = append(m.firstRoom[0][:0], m.waiting...), m.firstRoom[1][:0]
+	m.waiting, m.emptied = append(m.firstRoom[0][:0], m.waiting...), m.firstRoom[1][:0]
 }
 
 func (m *mailbox) Start() { m.workers.schedule(m) }

@@ -11,7 +11,12 @@ import (
 
 	"github.com/asynkron/protoactor-go/actor"
 
+	"github.com/peeklock/peeklock/broker"
+	"github.com/peeklock/peeklock/clockx"
 	"github.com/peeklock/peeklock/internal/command"
+	"github.com/peeklock/peeklock/internal/payload"
+	"github.com/peeklock/peeklock/internal/storage"
+	"github.com/peeklock/peeklock/internal/storage/storagetest"
 )
 
 // recorder has no lock, so the race detector sees two turns at once.
@@ -38,7 +43,7 @@ func TestAMailboxTakesRequestsInOrderUntilItCloses(t *testing.T) {
 					if err := m.deliver(r); errors.Is(err, errShut) {
 						return
 					}
-					if taken[i] = append(taken[i], r); n == 3*maxSpareMessages {
+					if taken[i] = append(taken[i], r); n == 3*maxKeptMessages {
 						m.closeWith(stopActor{}, errShut)
 					}
 				}
@@ -87,4 +92,25 @@ func TestRequestsAreASet(t *testing.T) {
 			t.Fatalf("it yielded %d requests, want %d", len(got), len(before))
 		}
 	}
+}
+
+func TestAStepThatNobodyAwaitsWakesNobody(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		disk := storagetest.NewFaulty(storage.NewMemory())
+		ns, err := Open(t.Context(), Options{Store: storage.NewHandle(disk), Clock: clockx.NewMock()})
+		if err != nil {
+			t.Fatal(err)
+		}
+		defer ns.Close(t.Context())
+		q, err := ns.CreateQueue(t.Context(), "orders", broker.QueueConfig{})
+		if err != nil {
+			t.Fatal(err)
+		}
+		before := disk.Commits()
+		q.port.Post(&command.Send{Envelopes: []payload.Envelope{{Data: []byte("a"), Size: 1}}}, nil)
+		synctest.Wait()
+		if landed := q.port.inside.flight == nil; landed || disk.Commits() != before+1 {
+			t.Errorf("%d commits, and the actor has heard: %v", disk.Commits()-before, landed)
+		}
+	})
 }

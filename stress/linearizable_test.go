@@ -84,6 +84,11 @@ func recordHistory(t *testing.T, d dice, config model.Config, wrap func(subject)
 		}
 		clients.Wait()
 
+		// Every history ends with a call that waits, and then a move of the clock past each lock.
+		waiters.Go(func() { play(model.Op{Kind: model.Receive, Wait: true, Max: 1}) })
+		synctest.Wait()
+		play(model.Op{Kind: model.Advance, Duration: config.Lock})
+
 		// With everything at rest, a call that still waits claims that there is
 		// nothing for it. No command has come to wake the actor, so if its alarm
 		// failed to, the model will object to that claim.

@@ -10,7 +10,7 @@ import (
 // Go lets the heap double between collections. A backlog's index has no pointers
 // and costs the collector little, so doubling it buys nothing, while a small heap
 // is collected far more often than it needs. The server instead allows a fixed
-// amount of garbage and as much again as the collector must scan, or a share of a large heap.
+// amount of garbage, or as much as the collector must scan, or a share of a large heap.
 const (
 	garbageBytes    = 40 << 20
 	minGarbageShare = 25  // percent
@@ -18,7 +18,7 @@ const (
 )
 
 func gcPercent(liveBytes, scannedBytes uint64) int {
-	return int(min(max(100*(garbageBytes+min(scannedBytes, liveBytes))/max(liveBytes, 1), minGarbageShare), maxGarbageShare))
+	return int(min(max(100*max(garbageBytes, min(scannedBytes, liveBytes))/max(liveBytes, 1), minGarbageShare), maxGarbageShare))
 }
 
 // paceCollector adjusts the collector after each of its runs, unless the operator has set GOGC.

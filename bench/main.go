@@ -1,9 +1,6 @@
 // Bench runs Peeklock side by side with RabbitMQ and NATS JetStream, on Linux and
-// on loopback. scripts/bench.sh builds it, installs the peers, and runs it:
-//
-//	bench [flags]                 run the scenarios, and print Markdown tables
-//	bench soak [flags]            run one long load, and judge whether the server stays flat
-//	bench report [-svg FILE] JSON print the tables of an earlier run, and draw its chart
+// on loopback. scripts/bench.sh builds it, installs the peers, and runs it.
+// See -help for its commands.
 package main
 
 import (
@@ -23,6 +20,12 @@ import (
 	"syscall"
 	"time"
 )
+
+const usage = `Usage:
+  bench [flags]                  run the scenarios, and print Markdown tables
+  bench soak [flags]             run one long load, and judge whether the server stays flat
+  bench report [-svg FILE] JSON  print the tables of an earlier run, and draw its chart
+`
 
 func main() {
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM, syscall.SIGHUP)
@@ -64,7 +67,7 @@ func (b *bench) open(flags *flag.FlagSet, args []string) (err error) {
 	_ = flags.Parse(args) // it exits on an error
 	switch {
 	case flags.NArg() > 0:
-		return fmt.Errorf("%q is no flag: see -help", flags.Arg(0))
+		return fmt.Errorf("%q is no flag or command: see -help", flags.Arg(0))
 	case runtime.GOOS != "linux":
 		return errors.New("it reads /proc, and so needs Linux")
 	case len(b.builds) > 0 && b.profiling():
@@ -124,11 +127,19 @@ func runScenarios(ctx context.Context, args []string) (err error) {
 	for _, s := range scenarios {
 		names = append(names, s.name)
 	}
+	flags.Usage = func() {
+		fmt.Fprint(flags.Output(), usage, "\nScenarios:\n")
+		for _, s := range scenarios {
+			fmt.Fprintf(flags.Output(), "  %-16s %s\n", s.name, s.title)
+		}
+		fmt.Fprint(flags.Output(), "\nFlags:\n")
+		flags.PrintDefaults()
+	}
 	choice(flags, &names, "only", names)
 	choice(flags, &b.brokers, "brokers", allBrokers)
 	pathFlag(flags, "peeklock", "run the binary at `PATH`; repeat it to compare builds (default: build this checkout)", func(p string) { b.builds = append(b.builds, p) })
 	flags.IntVar(&b.rounds, "rounds", 5, "measure `N` rounds, after one to warm up")
-	flags.Float64Var(&b.scale, "scale", 1, "multiply the length of each turn by `FACTOR`")
+	flags.Float64Var(&b.scale, "scale", 1, "multiply the length of each turn by `FACTOR`, from 0.01 to 20")
 	out := flags.String("out", "", "write every round's figures to `FILE` as JSON, for \"bench report\"")
 	if err := b.open(flags, args); err != nil {
 		return err
@@ -136,6 +147,9 @@ func runScenarios(ctx context.Context, args []string) (err error) {
 	defer func() { err = errors.Join(err, b.close()) }()
 	if b.rounds < 1 || !(b.scale >= 0.01 && b.scale <= 20) {
 		return errors.New("-rounds must be at least 1, and -scale from 0.01 to 20")
+	}
+	if err := checkWritable(*out); err != nil {
+		return fmt.Errorf("-out: %w: name a file in a folder that exists", err)
 	}
 	if len(b.builds) == 0 && !b.profiling() {
 		b.builds = []string{filepath.Join(b.dir, "peeklock")}
@@ -155,6 +169,8 @@ func runScenarios(ctx context.Context, args []string) (err error) {
 			err = errors.Join(err, fmt.Errorf("%s: %w", s.name, playErr))
 		} else if len(rows) > 0 {
 			r.Scenarios[s.name] = rows
+		} else {
+			fmt.Fprintln(b.progress, "  skipped: it runs none of the brokers in -brokers")
 		}
 	}
 	r.writeMarkdown(os.Stdout)
@@ -186,6 +202,18 @@ func inMemory(dir string) bool {
 	const tmpfs, ramfs = 0x01021994, 0x858458f6 // see statfs(2)
 	var about syscall.Statfs_t
 	return syscall.Statfs(dir, &about) == nil && (uint32(about.Type) == tmpfs || uint32(about.Type) == ramfs)
+}
+
+// checkWritable spares a long run whose figures could not be saved. It keeps what the file holds.
+func checkWritable(path string) error {
+	if path == "" {
+		return nil
+	}
+	file, err := os.OpenFile(path, os.O_WRONLY|os.O_CREATE, 0o644)
+	if err != nil {
+		return err
+	}
+	return file.Close()
 }
 
 func writeJSON(path string, value any) error {

@@ -80,6 +80,17 @@ func TestStandardLoadOnTheRealBinary(t *testing.T) {
 	})
 }
 
+func TestAFileThatCannotBeWrittenIsRefusedBeforeTheRun(t *testing.T) {
+	if runtime.GOOS != "linux" {
+		t.Skip("the benchmark needs Linux")
+	}
+	dir := t.TempDir()
+	err := runScenarios(t.Context(), []string{"-dir", dir, "-out", filepath.Join(dir, "missing", "run.json")})
+	if err == nil || !strings.HasPrefix(err.Error(), "-out: ") {
+		t.Errorf("got %v", err)
+	}
+}
+
 func TestAMessageLeftInTheStoreIsFound(t *testing.T) {
 	ctx := t.Context()
 	err := withStore(ctx, t.TempDir(), func(ns *actors.Namespace) error {

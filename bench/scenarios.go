@@ -19,7 +19,7 @@ const (
 	floor       = "one synced 1 KiB write"
 	bareSyncing = "a bare server that syncs"
 	barePebble  = "a bare server on Peeklock's store"
-	bareRelay   = "a bare server that stores nothing"
+	bareRelay   = "a bare server that stores nothing, 1,000 connections"
 	slowSync    = "5 ms added to each sync"
 )
 
@@ -65,7 +65,7 @@ var scenarios = []scenario{
 	},
 	variation("second", "mode second", 0, func(l *load) { l.modeSecond = true }),
 	variation("queues", "1,000 queues", 2, func(l *load) { l.queues, l.senders, l.receivers = 1000, 1000, 1000 }),
-	withBareRelay(variation("connections", "1,000 connections", 2, manyConnections), manyConnections),
+	manyConnections(),
 	variation("sessions", "10,000 sessions", 2, func(l *load) { l.sessions, l.receivers = true, 10_000 }),
 	{
 		name: "in-process", title: "In process, on the memory store: send, receive and complete one message", duration: 250 * time.Millisecond, metrics: []metric{elapsed},
@@ -117,12 +117,17 @@ var scenarios = []scenario{
 
 func oneAtATime(l *load) { l.producers, l.inFlight, l.senders, l.sendsFirst = 1, 1, 1, true }
 
-func manyConnections(l *load) { l.connections, l.senders, l.receivers = 500, 500, 500 }
-
-// withBareRelay adds to a variation what its load costs with no broker's work in it.
-func withBareRelay(s scenario, change func(*load)) scenario {
-	others := s.contenders
-	s.contenders = func(b *bench) []contender { return append(others(b), b.bare(bareRelay, changed(change))) }
+// manyConnections also shows what that load costs with no broker's work in it.
+func manyConnections() scenario {
+	change := func(l *load) { l.connections, l.senders, l.receivers = 500, 500, 500 }
+	s := variation("connections", "1,000 connections", 2, change)
+	builds := s.contenders
+	s.contenders = func(b *bench) (all []contender) {
+		if all = builds(b); len(all) > 0 {
+			all = append(all, b.bare(bareRelay, changed(change)))
+		}
+		return all
+	}
 	s.targets = append(s.targets, target{metric: serverCPU, floor: bareRelay, against: row{Broker: peeklock}})
 	return s
 }
@@ -173,7 +178,7 @@ func variation(name, variant string, limit float64, change func(*load)) scenario
 		cpu.bound = atMost
 	}
 	return scenario{
-		name: name, title: "The standard load with " + variant, duration: 1500 * time.Millisecond, metrics: loadMetrics,
+		name: name, title: "Peeklock under the standard load with " + variant + ", and without", duration: 1500 * time.Millisecond, metrics: loadMetrics,
 		contenders: func(b *bench) []contender {
 			return slices.Concat(b.each(onlyPeeklock, variant, under(changed(change))), b.each(onlyPeeklock, "", under(standardLoad)))
 		},

@@ -35,26 +35,32 @@ const maxKeptMessages = 1024
 // deliver posts a request, or returns why it cannot.
 func (m *mailbox) deliver(r *request) error {
 	m.mu.Lock()
-	closed := m.closed
-	m.postAndUnlock(r, closed == nil)
-	return closed
+	defer m.mu.Unlock()
+	if m.closed == nil {
+		m.post(r)
+	}
+	return m.closed
 }
 
 // tell posts a message that needs no answer.
 func (m *mailbox) tell(message any) {
 	m.mu.Lock()
-	m.postAndUnlock(message, !m.silent)
+	defer m.mu.Unlock()
+	if !m.silent {
+		m.post(message)
+	}
 }
 
 // closeWith posts a last message after all requests. It reports whether this call was the one to close.
 func (m *mailbox) closeWith(last any, reason error) bool {
 	m.mu.Lock()
-	open := m.closed == nil
-	if open {
-		m.closed = reason
+	defer m.mu.Unlock()
+	if m.closed != nil {
+		return false
 	}
-	m.postAndUnlock(last, open)
-	return open
+	m.closed = reason
+	m.post(last)
+	return true
 }
 
 func (m *mailbox) whyClosed() error {
@@ -72,11 +78,8 @@ func (m *mailbox) silence() bool {
 	return !was
 }
 
-func (m *mailbox) postAndUnlock(message any, allowed bool) {
-	defer m.mu.Unlock()
-	if !allowed {
-		return
-	}
+// post needs mu held.
+func (m *mailbox) post(message any) {
 	if m.waiting = append(m.waiting, message); m.idle {
 		m.idle = false
 		m.workers.schedule(m)
@@ -130,7 +133,8 @@ func (m *mailbox) PostUserMessage(message any) { m.tell(message) }
 
 func (m *mailbox) PostSystemMessage(message any) {
 	m.mu.Lock()
-	m.postAndUnlock(lifecycle{message}, true)
+	defer m.mu.Unlock()
+	m.post(lifecycle{message})
 }
 
 func (m *mailbox) UserMessageCount() int {

@@ -13,6 +13,7 @@ import (
 	"strings"
 	"sync"
 	"sync/atomic"
+	"syscall"
 	"testing"
 	"time"
 
@@ -53,7 +54,7 @@ func TestFeaturesThroughOtherNodesAndAcrossAFailover(t *testing.T) {
 	retry := sb.RetryOptions{MaxRetries: 100, RetryDelay: 50 * time.Millisecond, MaxRetryDelay: 200 * time.Millisecond}
 	s.toNear, s.toFar = s.near.connect(retry), s.far.connect(retry)
 
-	// Each does its first part, and returns the rest, which starts the moment that the owner is dead.
+	// Each does its first part, and returns the rest, which starts the moment that the owner has stopped.
 	var lastActs []func()
 	rest := map[string]func(*testing.T){}
 	for name, feature := range map[string]func(*stage) func(){
@@ -70,13 +71,16 @@ func TestFeaturesThroughOtherNodesAndAcrossAFailover(t *testing.T) {
 	for _, act := range lastActs {
 		act()
 	}
-	s.owner.kill()
-	s.site.open.Store(true)
+	// It hangs before it dies, so that each feature has a request under way that is never answered.
+	s.owner.signal(syscall.SIGSTOP)
 	var running sync.WaitGroup
+	defer running.Wait()
 	for name, after := range rest {
 		running.Go(func() { t.Run(name, after) })
 	}
-	running.Wait()
+	pause(t.Context(), 300*time.Millisecond)
+	s.owner.kill()
+	s.site.open.Store(true)
 }
 
 // agreedHost waits for the services to stay put, since they start on whichever node is first.
@@ -211,8 +215,9 @@ func (s *stage) forwarding() func() {
 	}
 }
 
+// The SDK does not retry at all if an answer's Retry-After, which is 1 s, is above MaxRetryDelay.
 var overHTTP = azcore.ClientOptions{
-	Transport: plainly{}, Retry: policy.RetryOptions{MaxRetries: 100, RetryDelay: 50 * time.Millisecond, MaxRetryDelay: 200 * time.Millisecond},
+	Transport: plainly{}, Retry: policy.RetryOptions{MaxRetries: 100, RetryDelay: 50 * time.Millisecond, MaxRetryDelay: time.Second},
 }
 
 // plainly is for the SDKs' clients that know only https.
@@ -325,6 +330,16 @@ func (s *stage) eventGrid() func() {
 	}
 	publish("first")
 	s.site.want(s.t, "/grid", "first")
+	eventually(s.t, "the first delivery to be settled, or it would be repeated", func() error {
+		var got wire.GridTopic
+		if err := s.near.call("GET", topic, nil, &got); err != nil {
+			return err
+		}
+		if hook := got.Subscriptions[0]; hook.Pending+hook.InFlight+hook.Retrying > 0 {
+			return fmt.Errorf("the subscription is %+v", hook)
+		}
+		return nil
+	})
 	s.lastActs = append(s.lastActs, func() { publish("held") })
 	return func() {
 		publish("last")

@@ -19,6 +19,11 @@ func (m queues) run(a *queueActor, now time.Time, r *request) {
 		s.answer(r, &command.Reply{Err: err})
 		return
 	}
+	if cmd, ok := r.cmd.(*command.Settle); ok {
+		if l := s.lineAt(r.place); l != nil && l.runs != nil {
+			l.runs.noteSettled(now, cmd.Settlements)
+		}
+	}
 	switch cmd := r.cmd.(type) {
 	case *command.Receive:
 		a.join(now, &receiver{request: r, queue: q, who: cmd.Receiver, name: cmd.Who, maxMessages: uint64(cmd.Max), maxBytes: maxStepBytes}, cmd.Wait)

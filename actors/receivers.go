@@ -14,7 +14,7 @@ import (
 // Delivery is push by credit, and nothing polls. Whoever wants something stands
 // in a line: a blocked Receive, a blocked AcceptNextSession, or an AMQP link's
 // stream. When something is ready, the first in line gets it. A stream that has
-// credit left then goes to the back, so streams take turns.
+// credit left then goes to the back, so streams take turns (see also runs.go).
 
 // maxReceivers bounds the waiting calls and open streams of one entity.
 const maxReceivers = 100_000
@@ -33,6 +33,7 @@ type receiver struct {
 	line *line
 	in   *list.List // which of the line's two
 	spot *list.Element
+	turn *turn // nil until it has had one in a long line
 }
 
 func (r *receiver) hasCredit() bool { return r.messages < r.maxMessages && r.bytes < r.maxBytes }
@@ -51,6 +52,7 @@ type line struct {
 	resting list.List // streams without
 	place   journal.Place
 	session broker.LockToken // zero for a queue
+	runs    *runs            // nil until it has been long
 	stirred bool
 }
 
@@ -122,7 +124,9 @@ func (r *receiver) stand() {
 }
 
 func (s *state) remove(r *receiver) {
-	r.in.Remove(r.spot)
+	if r.in.Remove(r.spot); r.turn != nil {
+		r.line.runs.forget(r.turn)
+	}
 	r.receiver = nil
 	s.receivers--
 	s.host.Listen(r.queue, -1)
@@ -193,12 +197,28 @@ func (s *state) serveLine(now time.Time, l *line) bool {
 		return false
 	case err != nil:
 		s.dismiss(r, err)
-	case r.stream():
-		r.stand()
-	default:
+	case !r.stream():
 		s.remove(r)
+	case !r.keepsTurn(now):
+		r.stand()
 	}
 	return true
+}
+
+// keepsTurn says whether a stream that has just had a message stays first in line.
+// One that deletes on receipt never does, since nothing tells how fast it works.
+func (r *receiver) keepsTurn(now time.Time) bool {
+	l := r.line
+	if l.hungry.Len() < longLine || r.who.Mode != broker.PeekLock {
+		return false
+	}
+	if l.runs == nil {
+		l.runs = &runs{ends: map[broker.LockToken]*turn{}}
+	}
+	if r.turn == nil {
+		r.turn = new(turn)
+	}
+	return l.runs.goesOn(now, r.turn, r.held.Deliveries[len(r.held.Deliveries)-1].LockToken, r.hasCredit())
 }
 
 // Stirred, SessionStirred and Described hear the entity's notices.

@@ -12,7 +12,9 @@ import (
 	"net"
 	"slices"
 	"sync"
+	"time"
 
+	"github.com/peeklock/peeklock/clockx"
 	"github.com/peeklock/peeklock/internal/amqp"
 	"github.com/peeklock/peeklock/internal/amqp/codec"
 	"github.com/peeklock/peeklock/internal/storage"
@@ -22,13 +24,14 @@ import (
 // bareBroker is the least that can serve the AMQP client: one list of messages, with
 // no locks, no rules, no keys and no recovery. A connection has one goroutine, which
 // does all that a frame leads to. What it costs is mostly the client's and the system's.
-// It writes each frame by itself, so it is a floor only where a connection has few at once.
+// It confirms each send by itself, so it is a floor only where a connection has one at a time.
 type bareBroker struct {
 	store func(message []byte) error
 
 	mu       sync.Mutex
 	messages [][]byte
 	hungry   []*bareConn // receivers with credit, next to be served first
+	waiting  bool        // a timer will hand out what is short of a run
 }
 
 // bareConn has one session with one link.
@@ -44,6 +47,10 @@ type bareConn struct {
 const (
 	bareWindow = math.MaxInt32
 	bareFrame  = 4 << 10
+
+	// A receiver gets a run of messages in one write, as from a busy queue of Peeklock's.
+	bareRun      = 16
+	barePatience = 5 * time.Millisecond
 )
 
 // Where a bare broker may sync each message. Either takes one sender at a time.
@@ -129,24 +136,24 @@ func (b *bareBroker) take(c *bareConn, unit []byte) error {
 	switch string(unit) {
 	case amqp.HeaderSASL:
 		_, err := c.Write(unit)
-		return errors.Join(err, c.send(&amqp.SASLMechanisms{Mechanisms: []codec.Symbol{"PLAIN"}}, nil))
+		return errors.Join(err, c.send(&amqp.SASLMechanisms{Mechanisms: []codec.Symbol{"PLAIN"}}))
 	case amqp.HeaderAMQP:
 		_, err := c.Write(unit)
-		return errors.Join(err, c.send(&amqp.Open{ContainerID: "bare", MaxFrameSize: bareFrame}, nil))
+		return errors.Join(err, c.send(&amqp.Open{ContainerID: "bare", MaxFrameSize: bareFrame}))
 	}
 	f, err := amqp.DecodeFrame(unit)
 	zero := amqp.Some[uint32](0)
 	switch p := f.Body.(type) {
 	case *amqp.SASLInit:
-		return c.send(&amqp.SASLOutcome{Code: amqp.SASLOK}, nil)
+		return c.send(&amqp.SASLOutcome{Code: amqp.SASLOK})
 	case *amqp.Begin:
-		return c.send(&amqp.Begin{RemoteChannel: amqp.Some(f.Channel), IncomingWindow: bareWindow, OutgoingWindow: bareWindow}, nil)
+		return c.send(&amqp.Begin{RemoteChannel: amqp.Some(f.Channel), IncomingWindow: bareWindow, OutgoingWindow: bareWindow})
 	case *amqp.Attach:
 		p.Role, p.InitialDeliveryCount = !p.Role, zero
-		if err := c.send(p, nil); err != nil || p.Role == amqp.Sender {
+		if err := c.send(p); err != nil || p.Role == amqp.Sender {
 			return err
 		}
-		return c.send(&amqp.Flow{NextIncomingID: zero, IncomingWindow: bareWindow, Handle: zero, DeliveryCount: zero, LinkCredit: amqp.Some[uint32](bareWindow)}, nil)
+		return c.send(&amqp.Flow{NextIncomingID: zero, IncomingWindow: bareWindow, Handle: zero, DeliveryCount: zero, LinkCredit: amqp.Some[uint32](bareWindow)})
 	case *amqp.Flow:
 		return b.deliverAfter(func() {
 			if limit := p.DeliveryCount.Value + p.LinkCredit.Value; p.Handle.Set && limit > c.limit {
@@ -160,40 +167,70 @@ func (b *bareBroker) take(c *bareConn, unit []byte) error {
 		if err := b.store(f.Payload); err != nil {
 			return err
 		}
-		err := c.send(&amqp.Disposition{Role: amqp.Receiver, First: p.DeliveryID.Value, Settled: true, State: amqp.State{Kind: amqp.Accepted}}, nil)
+		err := c.send(&amqp.Disposition{Role: amqp.Receiver, First: p.DeliveryID.Value, Settled: true, State: amqp.State{Kind: amqp.Accepted}})
 		return errors.Join(err, b.deliverAfter(func() { b.messages = append(b.messages, bytes.Clone(f.Payload)) }))
 	case *amqp.Close:
-		return errors.Join(c.send(&amqp.Close{}, nil), io.EOF)
+		return errors.Join(c.send(&amqp.Close{}), io.EOF)
 	}
 	return err
 }
 
-// deliverAfter makes a change under the lock, and hands out what can be after it.
-func (b *bareBroker) deliverAfter(change func()) (err error) {
+// deliverAfter makes a change under the lock, and hands out the whole runs that there are after it.
+func (b *bareBroker) deliverAfter(change func()) error {
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	for change(); err == nil && len(b.messages) > 0 && len(b.hungry) > 0; b.mu.Lock() {
-		to, message := b.hungry[0], b.messages[0]
-		b.hungry, b.messages = b.hungry[1:], b.messages[1:]
-		if to.served++; to.served < to.limit {
+	change()
+	err := b.deliver(bareRun)
+	if !b.waiting && b.canDeliver(1) {
+		b.waiting = true
+		clockx.Real().At(now().Add(barePatience), func() {
+			b.mu.Lock()
+			defer b.mu.Unlock()
+			b.waiting = false
+			_ = b.deliver(1) // the client reports a message that never came
+		})
+	}
+	return err
+}
+
+func (b *bareBroker) canDeliver(least int) bool { return len(b.messages) >= least && len(b.hungry) > 0 }
+
+// deliver needs the lock, and lets go of it for each write.
+func (b *bareBroker) deliver(least int) (err error) {
+	for ; err == nil && b.canDeliver(least); b.mu.Lock() {
+		to := b.hungry[0]
+		run := b.messages[:min(len(b.messages), bareRun, int(to.limit-to.served))]
+		b.hungry, b.messages = b.hungry[1:], b.messages[len(run):]
+		if to.served += uint32(len(run)); to.served < to.limit {
 			b.hungry = append(b.hungry, to)
 		}
 		b.mu.Unlock()
-		err = to.send(&amqp.Transfer{}, message)
+		err = to.transfer(run)
 	}
 	return err
 }
 
-// send writes one frame. It gives a transfer its number.
-func (c *bareConn) send(body amqp.Performative, payload []byte) (err error) {
+func (c *bareConn) send(body amqp.Performative) (err error) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	if transfer, ok := body.(*amqp.Transfer); ok {
-		transfer.DeliveryID, transfer.DeliveryTag = amqp.Some(c.sent), binary.BigEndian.AppendUint32(nil, c.sent)
-		c.sent++
-	}
-	if c.out, err = amqp.AppendFrame(c.out[:0], amqp.Frame{Body: body, Payload: payload}); err == nil {
+	if c.out, err = amqp.AppendFrame(c.out[:0], amqp.Frame{Body: body}); err == nil {
 		_, err = c.Write(c.out)
 	}
+	return err
+}
+
+// transfer sends messages in one write.
+func (c *bareConn) transfer(messages [][]byte) (err error) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.out = c.out[:0]
+	for _, message := range messages {
+		body := &amqp.Transfer{DeliveryID: amqp.Some(c.sent), DeliveryTag: binary.BigEndian.AppendUint32(nil, c.sent)}
+		c.sent++
+		if c.out, err = amqp.AppendFrame(c.out, amqp.Frame{Body: body, Payload: message}); err != nil {
+			return err
+		}
+	}
+	_, err = c.Write(c.out)
 	return err
 }

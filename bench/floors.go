@@ -43,29 +43,25 @@ func (r *ring) write() error {
 
 func (r *ring) store() error { return errors.Join(r.write(), r.SyncData()) }
 
-func timing(once func() error, finish func() error) trial {
+func (b *bench) syncedWrite(context.Context) (trial, error) {
+	r, err := newRing(filepath.Join(b.dir, "floor"))
+	if err != nil {
+		return trial{}, err
+	}
 	return trial{
-		finish: func(context.Context) error { return finish() },
+		finish: func(context.Context) error { return r.Close() },
 		measure: func(_ context.Context, d time.Duration) (sample, error) {
 			var times []float64
 			for start := now(); times == nil || since(start) < d; {
 				began := now()
-				if err := once(); err != nil {
+				if err := r.store(); err != nil {
 					return nil, err
 				}
 				times = append(times, micros(since(began)))
 			}
 			return percentiles(times), nil
 		},
-	}
-}
-
-func (b *bench) syncedWrite(context.Context) (trial, error) {
-	r, err := newRing(filepath.Join(b.dir, "floor"))
-	if err != nil {
-		return trial{}, err
-	}
-	return timing(r.store, r.Close), nil
+	}, nil
 }
 
 // bare tries a [bareBroker] with a load.

@@ -21,7 +21,7 @@ func (m queues) run(a *queueActor, now time.Time, r *request) {
 	}
 	if cmd, ok := r.cmd.(*command.Settle); ok {
 		if l := s.lineAt(r.place); l != nil && l.runs != nil {
-			l.runs.noteSettled(now, cmd.Settlements)
+			l.runs.noteSettled(cmd.Settlements)
 		}
 	}
 	switch cmd := r.cmd.(type) {

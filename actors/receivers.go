@@ -125,7 +125,7 @@ func (r *receiver) stand() {
 
 func (s *state) remove(r *receiver) {
 	if r.in.Remove(r.spot); r.turn != nil {
-		r.line.runs.forget(r.turn)
+		r.line.runs.forfeit(r.turn)
 	}
 	r.receiver = nil
 	s.receivers--
@@ -199,7 +199,7 @@ func (s *state) serveLine(now time.Time, l *line) bool {
 		s.dismiss(r, err)
 	case !r.stream():
 		s.remove(r)
-	case !r.keepsTurn(now):
+	case !r.keepsTurn():
 		r.stand()
 	}
 	return true
@@ -207,7 +207,7 @@ func (s *state) serveLine(now time.Time, l *line) bool {
 
 // keepsTurn says whether a stream that has just had a message stays first in line.
 // One that deletes on receipt never does, since nothing tells how fast it works.
-func (r *receiver) keepsTurn(now time.Time) bool {
+func (r *receiver) keepsTurn() bool {
 	l := r.line
 	if l.hungry.Len() < longLine || r.who.Mode != broker.PeekLock {
 		return false
@@ -218,7 +218,7 @@ func (r *receiver) keepsTurn(now time.Time) bool {
 	if r.turn == nil {
 		r.turn = new(turn)
 	}
-	return l.runs.goesOn(now, r.turn, r.held.Deliveries[len(r.held.Deliveries)-1].LockToken, r.hasCredit())
+	return l.runs.goesOn(r.turn, r.held.Deliveries[len(r.held.Deliveries)-1].LockToken, r.hasCredit())
 }
 
 // Stirred, SessionStirred and Described hear the entity's notices.

@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"github.com/peeklock/peeklock/broker"
+	"github.com/peeklock/peeklock/clockx"
 	"github.com/peeklock/peeklock/internal/command"
 )
 
@@ -13,7 +14,8 @@ import (
 // So in a long line at a busy queue, a turn may be a run of several messages.
 //
 // A consumer that takes its time over each would keep the rest of its run waiting while
-// others are idle. So each stream earns its next run by how fast it settled its last.
+// others are idle. So each stream earns its next run by how fast it completed its last.
+// That is by the real clock, since consumers do not stop when the broker's is frozen.
 const (
 	longLine = 16 // streams with credit
 	longRun  = 16 // beyond this there is nothing left to save
@@ -43,23 +45,25 @@ type turn struct {
 	given       int
 	first, last broker.LockToken
 	unsettled   int       // of those two
-	ended       time.Time // when the last was handed out
+	ended       time.Time // when that last was handed out
 	firstBack   time.Time // when either was settled
 }
 
 // goesOn notes that the first of a line's streams has had a message, and reports whether its turn goes on.
-func (r *runs) goesOn(now time.Time, t *turn, token broker.LockToken, hasCredit bool) bool {
+func (r *runs) goesOn(t *turn, token broker.LockToken, hasCredit bool) bool {
+	now := clockx.Real().Now()
 	r.served++
 	if elapsed := now.Sub(r.since); elapsed >= busyWindow {
 		r.busy, r.since, r.served = float64(r.served) >= busyRate*elapsed.Seconds(), now, 0
 	}
-	behind := !t.open && t.unsettled > 0
-	if !t.open {
-		r.forget(t)
+	if !t.open || now.Sub(t.ended) > maxHold { // a turn that was cut short stays open
+		if t.unsettled > 0 {
+			r.forfeit(t)
+		}
 		t.given, t.first, t.firstBack = 0, token, time.Time{}
 	}
 	t.given++
-	t.open = r.busy && hasCredit && !behind && t.given < t.earned
+	t.open = r.busy && hasCredit && t.given < t.earned
 	if t.given == 1 || !t.open {
 		r.ends[token], t.last, t.ended = t, token, now
 		t.unsettled++
@@ -67,16 +71,22 @@ func (r *runs) goesOn(now time.Time, t *turn, token broker.LockToken, hasCredit 
 	return t.open
 }
 
-func (r *runs) forget(t *turn) {
+// forfeit ends the runs of a stream that is behind, is failing or has left.
+func (r *runs) forfeit(t *turn) {
 	delete(r.ends, t.first)
 	delete(r.ends, t.last)
-	t.unsettled = 0
+	t.unsettled, t.open, t.earned = 0, false, 1
 }
 
-func (r *runs) noteSettled(now time.Time, settlements []command.Settlement) {
+func (r *runs) noteSettled(settlements []command.Settlement) {
+	now := clockx.Real().Now()
 	for i := range settlements {
 		t := r.ends[settlements[i].Token]
 		if t == nil {
+			continue
+		}
+		if settlements[i].Outcome != broker.Complete { // failing is quick, and must not draw more messages
+			r.forfeit(t)
 			continue
 		}
 		delete(r.ends, settlements[i].Token)

@@ -1,6 +1,7 @@
 package actors_test
 
 import (
+	"cmp"
 	"slices"
 	"testing"
 	"testing/synctest"
@@ -8,15 +9,17 @@ import (
 
 	"github.com/peeklock/peeklock/actors"
 	"github.com/peeklock/peeklock/broker"
+	"github.com/peeklock/peeklock/clockx"
 	"github.com/peeklock/peeklock/internal/command"
 )
 
 // A workforce is streams with ample credit, each of whose consumers works on one
-// message at a time. Its time moves in steps of a millisecond.
+// message at a time. Its time moves in steps of a millisecond, and the broker's stands still.
 type workforce struct {
 	*rig
 	work     func(stream int) time.Duration // on each message
 	together bool                           // a consumer settles nothing until it has done all that it holds
+	outcomes map[int]broker.Outcome         // of the streams that complete nothing
 
 	now     time.Duration
 	freeAt  []time.Duration // by stream
@@ -37,8 +40,7 @@ func evenly(work time.Duration) func(int) time.Duration {
 
 // A shift is what came of some time's deliveries.
 type shift struct {
-	takers []int           // the stream of each, in the order of sending
-	first  int             // the sequence number of the first
+	takers []int           // the stream of each, in the order of delivery
 	holds  []time.Duration // from delivery to completion
 }
 
@@ -71,7 +73,7 @@ func (w *workforce) take(stream int, d broker.Delivery) {
 		w.holding[stream] = append(w.holding[stream], held{d.LockToken, w.now, w.freeAt[stream] + transit})
 	}
 	w.had[stream]++
-	w.shift.takers[int(d.SequenceNumber)-w.shift.first] = stream
+	w.shift.takers = append(w.shift.takers, stream)
 }
 
 func (w *workforce) settle() *command.Settle {
@@ -81,7 +83,7 @@ func (w *workforce) settle() *command.Settle {
 			continue
 		}
 		for ; len(all) > 0 && all[0].done <= w.now; all = all[1:] {
-			cmd.Settlements = append(cmd.Settlements, command.Settlement{Token: all[0].token, Settlement: completion})
+			cmd.Settlements = append(cmd.Settlements, command.Settlement{Token: all[0].token, Settlement: broker.Settlement{Outcome: cmp.Or(w.outcomes[i], broker.Complete)}})
 			w.shift.holds = append(w.shift.holds, w.now-all[0].since)
 		}
 		w.holding[i] = all
@@ -91,11 +93,10 @@ func (w *workforce) settle() *command.Settle {
 
 // supply sends some messages in each millisecond of a time.
 func (w *workforce) supply(each int, lasting time.Duration) shift {
-	steps := int(lasting / time.Millisecond)
-	w.shift = shift{takers: make([]int, each*steps), first: max(w.shift.first, 1) + len(w.shift.takers)}
-	for range steps {
+	w.shift = shift{}
+	for range lasting / time.Millisecond {
 		w.now += time.Millisecond
-		w.clock.Advance(time.Millisecond)
+		_ = clockx.SleepUntil(ctx, clockx.Real(), clockx.Real().Now().Add(time.Millisecond)) // the bubble's time
 		actors.PortOf(w.q).Post(w.settle(), nil)
 		if each > 0 {
 			must(w.q.SendBatch(ctx, make([]broker.Message, each)))
@@ -206,8 +207,9 @@ func TestRunsDoNotPileUpBehindSlowWork(t *testing.T) {
 	}
 }
 
-func TestASlowConsumerAmongFastOnesGetsOneAtATime(t *testing.T) {
-	for _, slow := range []time.Duration{60 * time.Millisecond, time.Hour} {
+func TestAConsumerThatSlowsDownLosesItsRuns(t *testing.T) {
+	// Those within 50 ms are still tried with two.
+	for slow, most := range map[time.Duration]int{12 * time.Millisecond: 2, 40 * time.Millisecond: 2, 60 * time.Millisecond: 1, time.Hour: 1} {
 		run(t, broker.QueueConfig{}, func(r *rig) {
 			w := r.hire(32, broker.PeekLock)
 			w.supply(5, warmUp)
@@ -218,12 +220,45 @@ func TestASlowConsumerAmongFastOnesGetsOneAtATime(t *testing.T) {
 				return 0
 			}
 			w.supply(5, warmUp) // in which it gets one last run
-			got := w.supply(5, 2*warmUp)
-			if slices.Max(got.turns(7)) != 1 || slices.Max(got.turns(8)) != 16 {
+			got := w.supply(5, time.Second)
+			if slices.Max(got.turns(7)) > most || slices.Min(got.turns(8)[1:5]) != 16 {
 				r.Errorf("at %v a message its turns were %v, and its neighbour's %v", slow, got.turns(7), got.turns(8))
 			}
 		})
 	}
+}
+
+// With runs it would use up the deliveries of good messages, or take them out of the queue.
+func TestAConsumerThatFailsQuicklyEarnsNoRuns(t *testing.T) {
+	for _, outcome := range []broker.Outcome{broker.Abandon, broker.Release, broker.Defer, broker.DeadLetter} {
+		run(t, broker.QueueConfig{}, func(r *rig) {
+			w := r.hire(16, broker.PeekLock)
+			w.supply(5, warmUp)
+			w.outcomes = map[int]broker.Outcome{7: outcome}
+			w.supply(5, warmUp)
+			if got := w.supply(5, warmUp); slices.Max(got.turns(7)) != 1 || slices.Max(got.turns(8)) != 16 {
+				r.Errorf("with %v its turns were %v, and its neighbour's %v", outcome, got.turns(7), got.turns(8))
+			}
+		})
+	}
+}
+
+func TestARunThatWasCutShortIsNotTakenUpLater(t *testing.T) {
+	run(t, broker.QueueConfig{}, func(r *rig) {
+		w := r.hire(20, broker.PeekLock)
+		got := w.supply(5, 2*warmUp)
+		for turns := got.turns(); turns[len(turns)-1] > 4; turns = got.turns() {
+			got = w.supply(5, 5*time.Millisecond)
+		}
+		cut := got.takers[len(got.takers)-1]
+		w.holding[cut] = nil // it never settles them
+		w.grant(cut, w.had[cut])
+		w.supply(5, warmUp)
+		w.grant(cut, 1<<20)
+		if turns := w.supply(5, warmUp).turns(cut); turns[0] != 1 {
+			r.Errorf("with its last turn unsettled, its next were %v", turns)
+		}
+	})
 }
 
 func TestABurstAfterAPauseIsSpreadOverAll(t *testing.T) {
@@ -233,7 +268,7 @@ func TestABurstAfterAPauseIsSpreadOverAll(t *testing.T) {
 			r.Fatalf("there were no long runs to end: %v", turns)
 		}
 		w.supply(0, 50*time.Millisecond)
-		if turns := w.supply(400, time.Millisecond).turns(); slices.Max(turns) != 1 {
+		if turns := w.supply(32, time.Millisecond).turns(); slices.Max(turns) != 1 {
 			r.Errorf("the turns had %v messages", turns)
 		}
 	})

@@ -71,7 +71,7 @@ func TestFeaturesThroughOtherNodesAndAcrossAFailover(t *testing.T) {
 	for _, act := range lastActs {
 		act()
 	}
-	// It hangs before it dies, so that each feature has a request under way that is never answered.
+	// It hangs before it dies, so that there are requests under way that it never answers.
 	s.owner.signal(syscall.SIGSTOP)
 	var running sync.WaitGroup
 	defer running.Wait()

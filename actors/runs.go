@@ -18,7 +18,7 @@ import (
 // That is by the real clock, since consumers do not stop when the broker's is frozen.
 const (
 	longLine = 16 // streams with credit
-	longRun  = 16 // beyond this there is nothing left to save
+	longRun  = 8  // longer ones save little more, and put more behind a job that turns out slow
 
 	busyRate   = 4000 // deliveries a second
 	busyWindow = 25 * time.Millisecond
@@ -54,7 +54,8 @@ func (r *runs) goesOn(t *turn, token broker.LockToken, hasCredit bool) bool {
 	now := clockx.Real().Now()
 	r.served++
 	if elapsed := now.Sub(r.since); elapsed >= busyWindow {
-		r.busy, r.since, r.served = float64(r.served) >= busyRate*elapsed.Seconds(), now, 0
+		r.busy = float64(r.served) >= busyRate*elapsed.Seconds() && elapsed < 2*busyWindow // or there was a pause
+		r.since, r.served = now, 0
 	}
 	if !t.open || now.Sub(t.ended) > maxHold { // a turn that was cut short stays open
 		if t.unsettled > 0 {

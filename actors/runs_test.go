@@ -135,7 +135,7 @@ func TestTurnsBecomeRunsOnlyInALongLineAtABusyQueue(t *testing.T) {
 		mode          broker.ReceiveMode
 		want          int
 	}{
-		"a long line":        {16, 5, broker.PeekLock, 16},
+		"a long line":        {16, 5, broker.PeekLock, 8},
 		"a short line":       {15, 5, broker.PeekLock, 1},
 		"a light load":       {16, 3, broker.PeekLock, 1},
 		"receive-and-delete": {16, 5, broker.ReceiveAndDelete, 1},
@@ -171,14 +171,14 @@ func TestARunEndsWithItsStreamsCredit(t *testing.T) {
 	run(t, broker.QueueConfig{}, func(r *rig) {
 		w := r.hire(20, broker.PeekLock)
 		w.supply(8, warmUp)
-		w.grant(0, w.had[0]+19)
-		if got := w.supply(8, warmUp).turns(0); !slices.Equal(got, []int{16, 3}) {
-			r.Errorf("with credit for 19, its turns had %v messages", got)
+		w.grant(0, w.had[0]+11)
+		if got := w.supply(8, warmUp).turns(0); !slices.Equal(got, []int{8, 3}) {
+			r.Errorf("with credit for 11, its turns had %v messages", got)
 		}
 	})
 }
 
-// Runs of 16 would hold a message for 8.5 times its work, or for 16 times if they are settled together.
+// Runs of 8 would hold a message for 4.5 times its work, or for 8 times if they are settled together.
 func TestRunsDoNotPileUpBehindSlowWork(t *testing.T) {
 	const ms = time.Millisecond
 	for name, c := range map[string]struct {
@@ -187,7 +187,7 @@ func TestRunsDoNotPileUpBehindSlowWork(t *testing.T) {
 		longest  int
 		hold     time.Duration
 	}{
-		"1 ms":                   {1 * ms, false, 11, 8 * ms},
+		"2 ms":                   {2 * ms, false, 6, 9 * ms},
 		"5 ms":                   {5 * ms, false, 3, 12 * ms},
 		"20 ms":                  {20 * ms, false, 2, 26 * ms},
 		"60 ms":                  {60 * ms, false, 1, 62 * ms},
@@ -221,7 +221,7 @@ func TestAConsumerThatSlowsDownLosesItsRuns(t *testing.T) {
 			}
 			w.supply(5, warmUp) // in which it gets one last run
 			got := w.supply(5, time.Second)
-			if slices.Max(got.turns(7)) > most || slices.Min(got.turns(8)[1:5]) != 16 {
+			if slices.Max(got.turns(7)) > most || slices.Min(got.turns(8)[1:5]) != 8 {
 				r.Errorf("at %v a message its turns were %v, and its neighbour's %v", slow, got.turns(7), got.turns(8))
 			}
 		})
@@ -236,7 +236,7 @@ func TestAConsumerThatFailsQuicklyEarnsNoRuns(t *testing.T) {
 			w.supply(5, warmUp)
 			w.outcomes = map[int]broker.Outcome{7: outcome}
 			w.supply(5, warmUp)
-			if got := w.supply(5, warmUp); slices.Max(got.turns(7)) != 1 || slices.Max(got.turns(8)) != 16 {
+			if got := w.supply(5, warmUp); slices.Max(got.turns(7)) != 1 || slices.Max(got.turns(8)) != 8 {
 				r.Errorf("with %v its turns were %v, and its neighbour's %v", outcome, got.turns(7), got.turns(8))
 			}
 		})
@@ -247,8 +247,8 @@ func TestARunThatWasCutShortIsNotTakenUpLater(t *testing.T) {
 	run(t, broker.QueueConfig{}, func(r *rig) {
 		w := r.hire(20, broker.PeekLock)
 		got := w.supply(5, 2*warmUp)
-		for turns := got.turns(); turns[len(turns)-1] > 4; turns = got.turns() {
-			got = w.supply(5, 5*time.Millisecond)
+		for turns := got.turns(); turns[len(turns)-1] > 2; turns = got.turns() {
+			got = w.supply(5, time.Millisecond)
 		}
 		cut := got.takers[len(got.takers)-1]
 		w.holding[cut] = nil // it never settles them
@@ -264,7 +264,7 @@ func TestARunThatWasCutShortIsNotTakenUpLater(t *testing.T) {
 func TestABurstAfterAPauseIsSpreadOverAll(t *testing.T) {
 	run(t, broker.QueueConfig{}, func(r *rig) {
 		w := r.hire(32, broker.PeekLock)
-		if turns := w.supply(5, warmUp).turns(); slices.Max(turns) != 16 {
+		if turns := w.supply(16, warmUp+20*time.Millisecond).turns(); slices.Max(turns) != 8 {
 			r.Fatalf("there were no long runs to end: %v", turns)
 		}
 		w.supply(0, 50*time.Millisecond)

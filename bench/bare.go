@@ -48,7 +48,7 @@ const (
 	bareWindow = math.MaxInt32
 	bareFrame  = 4 << 10
 
-	// A receiver gets a run of messages in one write, as from a busy queue of Peeklock's.
+	// A receiver gets a run of messages in one write, with no regard for fairness.
 	bareRun      = 16
 	barePatience = 5 * time.Millisecond
 )

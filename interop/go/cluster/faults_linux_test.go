@@ -80,7 +80,7 @@ func (r *run) kill(victim *node) {
 
 func (r *run) freeze(victim *node) {
 	r.lose(victim, "is paused", true, func() func() {
-		victim.signal(syscall.SIGSTOP)
+		victim.freeze()
 		return func() { victim.signal(syscall.SIGCONT) }
 	})
 }

@@ -13,7 +13,6 @@ import (
 	"strings"
 	"sync"
 	"sync/atomic"
-	"syscall"
 	"testing"
 	"time"
 
@@ -72,7 +71,7 @@ func TestFeaturesThroughOtherNodesAndAcrossAFailover(t *testing.T) {
 		act()
 	}
 	// It hangs before it dies, so that there are requests under way that it never answers.
-	s.owner.signal(syscall.SIGSTOP)
+	s.owner.freeze()
 	var running sync.WaitGroup
 	defer running.Wait()
 	for name, after := range rest {

@@ -188,6 +188,16 @@ func (n *node) signal(signal os.Signal) {
 	check(n.t, n.cmd.Process.Signal(signal))
 }
 
+// freeze returns once every thread has stopped. Until one has taken the signal, the others go on serving.
+func (n *node) freeze() {
+	n.t.Helper()
+	n.signal(syscall.SIGSTOP)
+	var status syscall.WaitStatus
+	if _, err := syscall.Wait4(n.cmd.Process.Pid, &status, syscall.WUNTRACED, nil); err != nil || !status.Stopped() {
+		n.t.Fatalf("%s has ended instead of pausing: status %#x, %v", n, status, err)
+	}
+}
+
 func (n *node) kill() {
 	n.t.Helper()
 	n.signal(os.Kill)

@@ -120,6 +120,7 @@ func (p *proxy) serve(client net.Conn, host string) {
 			c.request = bytes.Clone(request)
 			c.held.Store(true)
 			p.caught <- c
+			return false // even if the test has already delivered it, and let the connection go on
 		}
 		return !c.held.Load()
 	})

@@ -4,7 +4,6 @@ package etcdtest
 import (
 	"context"
 	"fmt"
-	"net"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -13,6 +12,7 @@ import (
 	"time"
 
 	"github.com/peeklock/peeklock/clockx"
+	"github.com/peeklock/peeklock/internal/listener/porttest"
 )
 
 // version is the one that scripts/etcd.sh installs.
@@ -44,16 +44,10 @@ func StartOn(t testing.TB, host string, flags ...string) *Server {
 	if strings.Contains(strings.Join(flags, " "), "--cert-file") {
 		s.kind = "https://"
 	}
+	s.address, s.peer = reserve(t, host), reserve(t, loopback)
 	t.Cleanup(s.Stop)
-	var err error
-	for range 3 { // another process may take a port first
-		s.address, s.peer = freeAddress(t, host), freeAddress(t, loopback)
-		if err = s.run(); err == nil {
-			return s
-		}
-	}
-	t.Fatal(err)
-	return nil
+	s.Restart()
+	return s
 }
 
 // Binary returns the path of etcd. Without one it skips or fails, as [Start] does.
@@ -157,12 +151,12 @@ func (s *Server) run() error {
 	}
 }
 
-func freeAddress(t testing.TB, host string) string {
+func reserve(t testing.TB, host string) string {
 	t.Helper()
-	l, err := net.Listen("tcp", net.JoinHostPort(host, "0"))
+	address, release, err := porttest.Reserve(host)
 	if err != nil {
 		t.Fatal(err)
 	}
-	defer l.Close()
-	return l.Addr().String()
+	t.Cleanup(release)
+	return address
 }

@@ -19,6 +19,7 @@ import (
 	"github.com/jackc/pgx/v5/pgconn"
 
 	"github.com/peeklock/peeklock/clockx"
+	"github.com/peeklock/peeklock/internal/listener/porttest"
 )
 
 // Password is that of the user in every URL. The server does not ask for it.
@@ -33,6 +34,7 @@ type Server struct {
 
 	bin, dir string
 	settings []string
+	freePort func()
 
 	mu      sync.Mutex
 	process *os.Process // nil while it is stopped
@@ -72,7 +74,7 @@ func New(t testing.TB, settings ...string) *Server {
 // Launch starts a server that the caller closes. Settings are NAME=VALUE. It does not
 // sync unless they say fsync=on: killing it loses nothing while the machine stays up.
 func Launch(settings ...string) (_ *Server, err error) {
-	s := &Server{settings: settings}
+	s := &Server{settings: settings, freePort: func() {}}
 	if s.bin, err = findBin(); err != nil {
 		return nil, err
 	}
@@ -91,18 +93,15 @@ func Launch(settings ...string) (_ *Server, err error) {
 	if out, err := initdb.CombinedOutput(); err != nil {
 		return nil, fmt.Errorf("initdb: %w\n%s", err, out)
 	}
-	for range 3 { // another process may take the port first
-		var socket net.Listener
-		if socket, err = net.Listen("tcp", "127.0.0.1:0"); err != nil {
-			break
-		}
-		s.Addr = socket.Addr().String()
-		socket.Close()
-		if err = s.Start(); err == nil {
-			return s, nil
-		}
+	addr, freePort, err := porttest.Reserve("127.0.0.1")
+	if err != nil {
+		return nil, err
 	}
-	return nil, err
+	s.Addr, s.freePort = addr, freePort
+	if err = s.Start(); err != nil {
+		return nil, err
+	}
+	return s, nil
 }
 
 func findBin() (string, error) {
@@ -244,5 +243,6 @@ func (s *Server) signal(signal os.Signal) {
 // Close ends the server and removes its data.
 func (s *Server) Close() {
 	s.Kill()
+	s.freePort()
 	os.RemoveAll(s.dir)
 }

@@ -33,6 +33,22 @@ func wantError(t *testing.T, err error, text string) {
 	}
 }
 
+// wantNoJoin tries again if the cause is another. Join reports its last attempt's,
+// and on a busy machine that one may have timed out.
+func wantNoJoin(t *testing.T, o Options, cause string) {
+	t.Helper()
+	for patient := within(t, patience); ; {
+		n, err := Join(within(t, 2*callLimit), o)
+		if err == nil {
+			n.Close()
+		}
+		if err == nil || patient.Err() != nil || strings.Contains(err.Error(), cause) {
+			wantError(t, err, cause)
+			return
+		}
+	}
+}
+
 func within(t *testing.T, d time.Duration) context.Context {
 	ctx, cancel := context.WithTimeout(t.Context(), d)
 	t.Cleanup(cancel)

@@ -199,12 +199,10 @@ func TestJoin(t *testing.T) {
 		wantMembers(t, c, a, c)
 	})
 	t.Run("refuses a cluster of another store", func(t *testing.T) {
-		_, err := Join(within(t, 2*time.Second), Options{Etcd: o.Etcd, Name: "a", Authority: newAuthority()})
-		wantError(t, err, "another certificate authority")
+		wantNoJoin(t, Options{Etcd: o.Etcd, Name: "a", Authority: newAuthority()}, "another certificate authority")
 	})
 	t.Run("names the etcd that does not answer", func(t *testing.T) {
-		_, err := Join(within(t, 2*callLimit), silent)
-		wantError(t, err, "etcd at "+silent.Etcd[0])
+		wantNoJoin(t, silent, "etcd at "+silent.Etcd[0])
 	})
 }
 
@@ -222,8 +220,7 @@ func TestEtcdOverTLS(t *testing.T) {
 	check(t, err)
 	o.Authority = newAuthority()
 
-	_, err = Join(within(t, 2*time.Second), o)
-	wantError(t, err, "failed to verify certificate")
+	wantNoJoin(t, o, "failed to verify certificate")
 
 	root, err := local.PEM(false)
 	check(t, err)

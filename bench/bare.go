@@ -19,6 +19,7 @@ import (
 	"github.com/peeklock/peeklock/internal/amqp/codec"
 	"github.com/peeklock/peeklock/internal/storage"
 	"github.com/peeklock/peeklock/internal/storage/pebbledb"
+	"github.com/peeklock/peeklock/internal/tuning"
 )
 
 // bareBroker is the least that can serve the AMQP client: one list of messages, with
@@ -64,7 +65,7 @@ func serveBare(ctx context.Context, args []string) error {
 	listen, store := flags.String("listen", "", ""), flags.String("store", "", "")
 	_ = flags.Parse(args) // it exits on an error
 
-	paceCollector() // as Peeklock does, or the floor would pay for collections that Peeklock is spared
+	tuning.Apply() // as Peeklock does, or the floor would pay for what Peeklock is spared
 	b := &bareBroker{store: func([]byte) error { return nil }}
 	switch *store {
 	case inRing:

@@ -15,12 +15,12 @@ import (
 
 	"github.com/cockroachdb/pebble/v2/vfs"
 
+	"github.com/peeklock/peeklock/internal/tuning"
 	"github.com/peeklock/peeklock/server"
 )
 
 // serveChild is "peeklock serve" with what the product has no flags for: profiles,
-// a slow disk and a count of goroutines. memory.go is a link to the product's
-// file, so the collector is paced in the same way.
+// a slow disk and a count of goroutines.
 func serveChild(ctx context.Context, args []string) error {
 	flags := flag.NewFlagSet("child", flag.ExitOnError)
 	listen, data := flags.String("listen", "127.0.0.1:0", ""), flags.String("data", "", "")
@@ -31,7 +31,7 @@ func serveChild(ctx context.Context, args []string) error {
 	flags.DurationVar(&disk.delay, "sync-delay", 0, "")
 	_ = flags.Parse(args) // it exits on an error
 
-	paceCollector()
+	tuning.Apply()
 	if disk.delay > 0 {
 		vfs.Default = disk
 	}

@@ -12,7 +12,7 @@ if [[ ! $version =~ ^[A-Za-z0-9._+-]+$ ]]; then
 fi
 
 build() {
-	CGO_ENABLED=0 GOOS=${2%/*} GOARCH=${2#*/} go build -tags grpcnotrace -trimpath -o "$1" \
+	CGO_ENABLED=0 GOOS=${2%/*} GOARCH=${2#*/} go build -tags grpcnotrace -pgo cmd/peeklock/release.pgo -trimpath -o "$1" \
 		-ldflags "-s -w -X $(go list -m)/internal/version.version=$version" ./cmd/peeklock
 }
 

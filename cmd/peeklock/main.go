@@ -19,6 +19,7 @@ import (
 
 	"github.com/peeklock/peeklock/clockx"
 	"github.com/peeklock/peeklock/internal/cli"
+	"github.com/peeklock/peeklock/internal/tuning"
 	"github.com/peeklock/peeklock/internal/version"
 )
 
@@ -27,7 +28,7 @@ func main() {
 	// A second signal ends the process at once, unless it comes with the first, as
 	// it does from a supervisor that signals both the process and its group.
 	context.AfterFunc(ctx, func() { clockx.Real().At(clockx.Real().Now().Add(time.Second), stop) })
-	paceCollector()
+	tuning.Apply()
 	if err := newRoot().ExecuteContext(ctx); err != nil {
 		fmt.Fprintln(os.Stderr, "peeklock:", cli.PlainLines(err.Error()))
 		os.Exit(1)

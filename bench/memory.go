@@ -1,1 +1,0 @@
-../cmd/peeklock/memory.go

@@ -2,7 +2,7 @@
 // it is for a program's main to call, and never for the library.
 package tuning
 
-// Apply leaves alone whatever the operator has set.
+// Apply leaves the collector alone if GOGC is set, and a timer slack that is not the kernel's default.
 func Apply() {
 	paceCollector()
 	slackenTimers()

@@ -9,8 +9,8 @@ import (
 
 	"github.com/peeklock/peeklock/actors"
 	"github.com/peeklock/peeklock/broker"
-	"github.com/peeklock/peeklock/clockx"
 	"github.com/peeklock/peeklock/internal/command"
+	"github.com/peeklock/peeklock/internal/realtime"
 )
 
 // A workforce is streams with ample credit, each of whose consumers works on one
@@ -96,7 +96,7 @@ func (w *workforce) supply(each int, lasting time.Duration) shift {
 	w.shift = shift{}
 	for range lasting / time.Millisecond {
 		w.now += time.Millisecond
-		_ = clockx.SleepUntil(ctx, clockx.Real(), clockx.Real().Now().Add(time.Millisecond)) // the bubble's time
+		_ = realtime.Sleep(ctx, time.Millisecond) // the bubble's time
 		actors.PortOf(w.q).Post(w.settle(), nil)
 		if each > 0 {
 			must(w.q.SendBatch(ctx, make([]broker.Message, each)))

@@ -14,6 +14,7 @@ import (
 	"time"
 
 	"github.com/peeklock/peeklock/clockx"
+	"github.com/peeklock/peeklock/internal/realtime"
 )
 
 var (
@@ -68,7 +69,7 @@ func now() moment { return clockx.Real().Now().Sub(started) }
 func clockOf(m moment) string { return started.Add(m).Format("15:04:05.0") }
 
 func pause(ctx context.Context, d time.Duration) {
-	_ = clockx.SleepUntil(ctx, clockx.Real(), clockx.Real().Now().Add(d)) // callers heed ctx
+	_ = realtime.Sleep(ctx, d) // callers heed ctx
 }
 
 func check(t *testing.T, err error) {

@@ -11,6 +11,10 @@ if [ ! -x "$prefix/bin/golangci-lint" ]; then
 		GOBIN=$prefix/bin go install "github.com/golangci/golangci-lint/v2/cmd/golangci-lint@v$version"
 fi
 
+# The cache is keyed by content but holds paths. One that another copy of the project has
+# filled reports that copy's files, and loses their nolint comments once they are gone.
+export GOLANGCI_LINT_CACHE=$PWD/.tools/lint-cache/$(pwd | cksum | cut -d' ' -f1)
+
 unformatted=$(git ls-files -z --cached --others --exclude-standard '*.go' | xargs -0 gofmt -l)
 [ -z "$unformatted" ] || { echo "run gofmt -w on: $unformatted"; exit 1; }
 

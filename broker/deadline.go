@@ -166,7 +166,7 @@ func (q *Queue) activate(m *message) {
 	q.enter(m) // before the other leaves, so that their session is never empty
 	q.leave(&placeholder)
 	q.journal.DeleteHeader(q.sub, int64(placeholder.seq))
-	q.store(m)
+	q.storeNew(m)
 }
 
 // expire drops or dead-letters a message. As in Azure, it takes along all that

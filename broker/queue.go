@@ -171,12 +171,17 @@ func (q *Queue) expiry(m *message) instant {
 	return m.expires
 }
 
-func (q *Queue) store(m *message) {
+// storeNew notes a message that has just been given its sequence number, and store a change to one.
+func (q *Queue) storeNew(m *message) { q.storeHeader(m, true) }
+
+func (q *Queue) store(m *message) { q.storeHeader(m, false) }
+
+func (q *Queue) storeHeader(m *message, first bool) {
 	h := m.header(journal.Place{Sub: q.sub, Part: q.part})
 	if s := q.sessionOf(m); s != nil {
 		h.HasSession, h.Session = true, string(s.id)
 	}
-	q.journal.PutHeader(&h)
+	q.journal.PutHeader(&h, first)
 }
 
 // discard removes a message for good.

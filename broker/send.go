@@ -73,7 +73,7 @@ func (q *Queue) accept(e *payload.Envelope) SequenceNumber {
 	}
 	q.putBody(&m, e.Data, 1)
 	q.enter(&m)
-	q.store(&m)
+	q.storeNew(&m)
 	return m.seq
 }
 

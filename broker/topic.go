@@ -143,7 +143,7 @@ func (f *family) takeCopy(original *message, e *payload.Envelope, c filter.Copy)
 		m.session = q.sessions.named(SessionID(session)).number
 	}
 	q.enter(&m)
-	q.store(&m)
+	q.storeNew(&m)
 	if q.forwarding() {
 		q.wakeBy(m.enqueued) // not now: after a jump of the clock, its expiry would come first
 	}

@@ -52,10 +52,10 @@ type Luggage struct {
 	Session       string
 }
 
-// Put stores a blob, and takes ownership of data.
+// Put stores a blob, and takes ownership of data. A body is never replaced.
 func (j *Journal) Put(key BlobKey, data []byte) {
 	j.blobs.put(key, data)
-	j.add(storage.OpPut, j.blobKey(key), data)
+	j.addOp(storage.Op{New: key.kind == kindBody, Key: j.blobKey(key), Value: data})
 }
 
 // Delete removes a blob.

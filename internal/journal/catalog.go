@@ -26,8 +26,8 @@ var (
 )
 
 // Version numbers the layout of the records. A store has the lowest version that
-// can describe it, so one that holds only queues and topics still opens in an
-// older release.
+// can describe it, so a backup or a database that holds only queues and topics still
+// opens in an older release. The next is 4, since 3 names a layout of the data folder.
 const Version = 2
 
 // versionOf says which version brought each kind of entity.

@@ -51,9 +51,9 @@ func (j *Journal) Committed() { j.blobs.committed() }
 // means that it needs no store.
 func (j *Journal) Pending() int { return j.open.weight }
 
-// PutHeader notes a message's new standing.
-func (j *Journal) PutHeader(h *Header) {
-	j.add(storage.OpPut, j.numberKey(kindHeader, h.Sub, h.Sequence), h.appendTo(j.alloc(headerLen+len(h.Session))))
+// PutHeader notes a message's new standing. first says that it has had no header.
+func (j *Journal) PutHeader(h *Header, first bool) {
+	j.addOp(storage.Op{New: first, Key: j.numberKey(kindHeader, h.Sub, h.Sequence), Value: h.appendTo(j.alloc(headerLen + len(h.Session)))})
 }
 
 // DeleteHeader notes that a sequence number names no message any more.
@@ -108,18 +108,22 @@ const opWeight = 64
 const maxKeptOps = 512
 
 func (j *Journal) add(kind storage.OpKind, key, value []byte) {
+	j.addOp(storage.Op{Kind: kind, Key: key, Value: value})
+}
+
+func (j *Journal) addOp(op storage.Op) {
 	if j.discard {
 		return
 	}
 	if j.open.Ops == nil {
 		j.open.Ops = make([]storage.Op, 0, max(j.usualOps+j.usualOps/4, 3)) // a lone send has three
 	}
-	if op := (storage.Op{Kind: kind, Key: key, Value: value}); isBodyKey(key) {
+	if isBodyKey(op.Key) {
 		j.bodies = append(j.bodies, op)
 	} else {
 		j.open.Ops = append(j.open.Ops, op)
 	}
-	j.open.weight += opWeight + len(key) + len(value)
+	j.open.weight += opWeight + len(op.Key) + len(op.Value)
 }
 
 // alloc returns an empty slice with room for n bytes. Keys and headers are

@@ -1,6 +1,7 @@
 package storage
 
 import (
+	"fmt"
 	"sync"
 	"sync/atomic"
 	"unsafe"
@@ -42,15 +43,27 @@ func (m *Memory) Commit(groups ...[]Op) error {
 	if m.isClosed() {
 		return ErrClosed
 	}
+	var err error
 	for _, group := range groups {
 		for i := range group {
+			if group[i].New && m.has(group[i].Key) {
+				err = fmt.Errorf("a put of the key %x says that it is new, and it is not", group[i].Key)
+			}
 			m.apply(&group[i])
 		}
 	}
 	if len(m.recent) > maxRecent {
 		m.sortRecent()
 	}
-	return nil
+	return err
+}
+
+func (m *Memory) has(key []byte) bool {
+	if short, isShort := shorten(key); isShort && m.recent[short] != nil {
+		return true
+	}
+	_, ok := m.records.Get(unsafe.String(unsafe.SliceData(key), len(key)))
+	return ok
 }
 
 func (m *Memory) sortRecent() {

@@ -62,7 +62,12 @@ const (
 
 // Op is one change to a store.
 type Op struct {
-	Kind  OpKind
+	Kind OpKind
+
+	// New promises that a put's key is absent. If it is soon deleted, a store may then
+	// forget both. So a false promise can bring an older value back, and [Memory] checks it.
+	New bool
+
 	Key   []byte
 	Value []byte
 }

@@ -22,6 +22,7 @@ import (
 	"github.com/peeklock/peeklock/clockx"
 	"github.com/peeklock/peeklock/internal/journal"
 	"github.com/peeklock/peeklock/internal/storage"
+	"github.com/peeklock/peeklock/internal/storage/pebbledb"
 	"github.com/peeklock/peeklock/internal/storage/storagetest"
 	"github.com/peeklock/peeklock/store"
 	"github.com/peeklock/peeklock/store/pebblestore"
@@ -37,6 +38,7 @@ var fixtures = map[string]struct {
 }{
 	"v1":        {writeV1, checkV1},
 	"v1-topics": {writeV1Topics, checkV1Topics},
+	"v3-log":    {writeV1, checkV1}, // the same records, in a folder with the store's own log
 }
 
 func TestFixturesOpen(t *testing.T) {
@@ -192,12 +194,12 @@ func stamp(at time.Time) string {
 
 func TestANewerFolderIsRefusedUntouched(t *testing.T) {
 	dir := copyData(t, filepath.Join("testdata", "v1"))
-	identity := fmt.Sprintf("peeklock data folder\nformat %d\nand lines that only it knows\n", storage.FormatVersion+1)
+	identity := fmt.Sprintf("peeklock data folder\nformat %d\nand lines that only it knows\n", pebbledb.FolderVersion+1)
 	noError(t, os.WriteFile(filepath.Join(dir, "PEEKLOCK"), []byte(identity), 0o600))
 	before := filesIn(t, dir)
 
 	_, err := pebblestore.Open(dir)
-	wantRefusedAsNewer(t, err, storage.FormatVersion+1)
+	wantRefusedAsNewer(t, err, pebbledb.FolderVersion+1)
 	if !maps.Equal(filesIn(t, dir), before) {
 		t.Error("the folder was changed")
 	}

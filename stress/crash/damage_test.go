@@ -37,11 +37,10 @@ func TestDamageIsSurvivedOrNamed(t *testing.T) {
 
 // The count of commits that exposes a shortened log is not synced with each
 // commit, which would double their cost. So after a power cut, and until the next
-// start, damage to the newest commits looks just like the cut itself, and a log
-// that is found to be missing may not be known by name.
+// start, damage to the newest commits looks just like the cut itself.
 func TestDamageAfterAPowerCutHidesOnlyInLogs(t *testing.T) {
 	cut := func(l *life, fs *faultfs.FS) *faultfs.FS { defer l.stop(); return fs.Reboot(0, nil) }
-	testDamage(t, cut, func(file string) bool { return strings.HasSuffix(file, ".log") })
+	testDamage(t, cut, func(file string) bool { return strings.HasSuffix(file, ".wal") })
 }
 
 func testDamage(t *testing.T, end func(*life, *faultfs.FS) *faultfs.FS, mayHide func(file string) bool) {
@@ -67,7 +66,6 @@ func testDamage(t *testing.T, end func(*life, *faultfs.FS) *faultfs.FS, mayHide 
 					t.Errorf("%s %s: %s", file, damage, outcome)
 				}
 			case err == nil:
-			case version == nil && mayHide(file) && strings.Contains(err.Error(), "an older .log file is missing"):
 			case !strings.Contains(err.Error(), nameInErrors(file)):
 				t.Errorf("%s %s: %s, but not by its name: %v", file, damage, outcome, err)
 			case version != nil && !bytes.Equal(readFolder(t, fs)[file], version):

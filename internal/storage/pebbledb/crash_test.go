@@ -50,7 +50,7 @@ func (h *history) live(fs vfs.FS, rng *rand.Rand, n int) (err error) {
 	}
 	h.unknown = nil
 	for range n {
-		ops := storagetest.RandomOps(rng)
+		ops := h.confirmed.MarkNew(storagetest.RandomOps(rng))
 		if err := s.Commit(ops); err != nil {
 			h.unknown = ops
 			return err
@@ -179,7 +179,7 @@ func wantFailed(t *testing.T, s *Store, cause error) {
 }
 
 func TestAFaultInOneKindOfFileFailsTheStore(t *testing.T) {
-	for _, kind := range []string{".log", ".sst", "MANIFEST", floorName} {
+	for _, kind := range []string{".wal", ".sst", "MANIFEST", floorName} {
 		for _, failing := range []faultfs.Op{faultfs.Write, faultfs.Sync} {
 			if kind == floorName && failing == faultfs.Sync {
 				continue // not synced under load
@@ -257,7 +257,8 @@ func TestAPanicInACommitFailsTheStore(t *testing.T) {
 	s := mustOpen(t, testDir, small(fs))
 	fill(t, s, h.confirmed, rng, 3)
 	must(t, s.engine.db.Close()) // a closed Pebble panics when used
-	wantMention(t, s.Commit(storagetest.RandomOps(rng)), "panicked")
+	h.unknown = []storage.Op{storagetest.DeleteRange("a", "b")}
+	wantMention(t, s.Commit(h.unknown), "panicked")
 	wantFailed(t, s, storage.ErrFailed)
 	must(t, h.live(fs, rng, 1))
 }

@@ -25,11 +25,11 @@ func usedFolder(t *testing.T, end func(*Store, *faultfs.FS) *faultfs.FS) (files,
 	must(t, s.Close())
 	s = mustOpen(t, testDir, small(fs))
 	fill(t, s, model, rng, 40)
-	must(t, s.engine.db.Flush())
+	must(t, s.emptyLog())
 	fill(t, s, model, rng, 3)
 	all := readFiles(t, end(s, fs), testDir)
 	_ = s.Close() // fails if the power is off
-	for _, kind := range []string{".log", ".sst", "MANIFEST", "OPTIONS", "marker"} {
+	for _, kind := range []string{".wal", ".sst", "MANIFEST", "OPTIONS", "marker"} {
 		if !strings.Contains(fmt.Sprint(slices.Collect(maps.Keys(all))), kind) {
 			t.Fatalf("the folder has no %s file", kind)
 		}
@@ -114,7 +114,7 @@ func TestCommitsLostFromTheMiddleAreNoticed(t *testing.T) {
 	s := mustOpen(t, testDir, small(fs))
 	early := readFiles(t, fs, testDir)
 	fill(t, s, model, rng, 2)
-	must(t, s.reclaimer.shedLogs())
+	must(t, s.emptyLog())
 	must(t, s.Commit([]storage.Op{storagetest.Put("a", "1")}))
 	must(t, s.Close())
 
@@ -132,14 +132,13 @@ func TestALogLostWhileItsFlushWasUnderWayIsNamed(t *testing.T) {
 	s := mustOpen(t, testDir, Options{FS: slow})
 	defer close(slow.release)
 	must(t, s.Commit([]storage.Op{storagetest.Put("a", "in the older log")}))
-	_, err := s.engine.db.AsyncFlush()
-	must(t, err)
+	must(t, s.turnLog())
 	must(t, s.Commit([]storage.Op{storagetest.Put("b", "in the newer log")}))
 
 	all := readFiles(t, fs, testDir)
-	delete(all, "000002.log")
-	_, err = Open(testDir, small(all.mount(t)))
-	wantMention(t, err, "only 1 of 2 commits", "000002.log is missing")
+	delete(all, "A.wal")
+	_, err := Open(testDir, small(all.mount(t)))
+	wantMention(t, err, "only 1 of 2 commits", "A.wal is missing")
 }
 
 // slowTables holds up every flush until release is closed.
@@ -162,7 +161,7 @@ func TestDeletingTheFloorAcceptsALostTail(t *testing.T) {
 	must(t, s.Commit([]storage.Op{storagetest.Put("b", "the newest")}))
 	must(t, s.Close())
 	all := readFiles(t, fs, testDir)
-	all["000002.log"], _, _ = bytes.Cut(all["000002.log"], []byte("the newest"))
+	all["A.wal"], _, _ = bytes.Cut(all["A.wal"], []byte("the newest"))
 
 	_, err := Open(testDir, small(all.mount(t)))
 	wantMention(t, err, "only 1 of 2 commits", "delete the file "+floorName)
@@ -185,6 +184,7 @@ func TestDamageUnderARunningStoreIsNamed(t *testing.T) {
 		"Get":  func(s *Store) { _, _ = s.Get([]byte("b"), []byte("c")) },
 		"a compaction": func(s *Store) {
 			_ = s.Commit([]storage.Op{storagetest.Delete("b")})
+			_ = s.recent.spill()
 			_ = s.call(func() error { return s.engine.db.Compact(s.engine.fuse.whole, []byte("a"), []byte("z"), false) })
 		},
 	} {
@@ -193,7 +193,7 @@ func TestDamageUnderARunningStoreIsNamed(t *testing.T) {
 				dir := t.TempDir()
 				s := mustOpen(t, dir, Options{})
 				must(t, s.Commit([]storage.Op{storagetest.Put("b", strings.Repeat("b", 9000))}))
-				must(t, s.engine.db.Flush())
+				must(t, s.emptyLog())
 				paths, err := filepath.Glob(filepath.Join(dir, "*.sst"))
 				must(t, err)
 				must(t, do(paths[0]))

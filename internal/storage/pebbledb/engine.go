@@ -32,9 +32,7 @@ type engine struct {
 
 	splitter splitter
 
-	wal       atomic.Uint64 // the number of the log being written
-	olderWAL  atomic.Uint64 // the one before it, which counts until it is flushed
-	flushed   atomic.Bool   // level 0 has grown since a commit last looked
+	flushed   atomic.Bool // level 0 has grown since a commit last looked
 	compacted chan struct{}
 	wedged    *fuse // blows when Pebble has panicked, and so may hold its locks for ever
 }
@@ -58,9 +56,10 @@ func (e *engine) options(f *folder) *pebble.Options {
 		Lock:   f.lock,
 		Logger: pebbleLogger{f.log, e.fuse},
 		Merger: tallyMerger,
-		// Pinned: raising it changes the folder for good, so storage.FormatVersion
+		// Pinned: raising it changes the folder for good, so FolderVersion
 		// must rise with it.
 		FormatMajorVersion:          pebble.FormatValueSeparation,
+		DisableWAL:                  true, // see log.go. It still replays what an older release left in its own.
 		CacheSize:                   cacheBytes,
 		MemTableSize:                f.memTableBytes,
 		MemTableStopWritesThreshold: maxMemTables,
@@ -85,8 +84,7 @@ func (e *engine) listener() *pebble.EventListener {
 		DataCorruption: func(info pebble.DataCorruptionInfo) {
 			e.fuse.blow(fmt.Errorf("%w: %s: %w", storage.ErrCorrupt, info.Path, info.Details))
 		},
-		WALCreated: func(info pebble.WALCreateInfo) { e.olderWAL.Store(e.wal.Swap(uint64(info.FileNum))) },
-		FlushEnd:   func(pebble.FlushInfo) { e.flushed.Store(true) },
+		FlushEnd: func(pebble.FlushInfo) { e.flushed.Store(true) },
 		CompactionEnd: func(pebble.CompactionInfo) {
 			select {
 			case e.compacted <- struct{}{}:
@@ -135,14 +133,18 @@ func (e *engine) protect(f func() error) (err error) {
 	return f()
 }
 
+// must is protect for work whose every error fails the store.
+func (e *engine) must(f func() error) {
+	if err := e.protect(f); err != nil {
+		e.fuse.blow(err)
+	}
+}
+
 // close reports through the fuse. A wedged Pebble is abandoned, since closing it
 // could hang; the blown fuse keeps it off the disk.
 func (e *engine) close() {
-	if e.db == nil || e.wedged.cause() != nil {
-		return
-	}
-	if err := e.protect(e.db.Close); err != nil {
-		e.fuse.blow(err)
+	if e.db != nil && e.wedged.cause() == nil {
+		e.must(e.db.Close)
 	}
 }
 

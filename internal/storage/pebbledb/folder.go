@@ -15,8 +15,6 @@ import (
 
 	"github.com/cockroachdb/pebble/v2"
 	"github.com/cockroachdb/pebble/v2/vfs"
-
-	"github.com/peeklock/peeklock/internal/storage"
 )
 
 // The identity file is the first written to a folder. It says that the folder is
@@ -38,13 +36,17 @@ const (
 	stateReady     state = "ready" // only now can a commit have been confirmed
 )
 
-func (s state) identity() string {
-	return fmt.Sprintf(identityHead+"state %s\n", storage.FormatVersion, s)
+// FolderVersion is the format of the folders that this release writes. Those of version 1
+// have their newest commits in Pebble's own log. There is no 2, which is a journal.Version.
+const FolderVersion = 3
+
+func (s state) identity(version int) string {
+	return fmt.Sprintf(identityHead+"state %s\n", version, s)
 }
 
 // dataFile matches what a store writes, besides its identity and its lock.
 var dataFile = regexp.MustCompile(
-	`^(\d+\.(log|sst)|(MANIFEST|OPTIONS)-\d+|marker\.(manifest|format-version)\..+|temporary\.\d+\.dbtmp|` + floorName + `)$`)
+	`^(\d+\.(log|sst)|(MANIFEST|OPTIONS)-\d+|marker\.(manifest|format-version)\..+|temporary\.\d+\.dbtmp|[AB]\.wal|` + floorName + `)$`)
 
 // folder is a data folder that this process has locked.
 type folder struct {
@@ -54,6 +56,7 @@ type folder struct {
 	memTableBytes uint64
 	lock          *pebble.Lock
 	state         state
+	version       int // of its identity file
 }
 
 // lockFolder creates dir if need be, and locks it.
@@ -127,14 +130,16 @@ func (f *folder) readIdentity() (state, error) {
 		return "", err
 	}
 	for _, s := range []state{stateCreating, stateRestoring, stateReady} {
-		if string(text) == s.identity() {
-			return s, nil
+		for _, f.version = range []int{1, FolderVersion} {
+			if string(text) == s.identity(f.version) {
+				return s, nil
+			}
 		}
 	}
 	var version int
-	if _, err := fmt.Sscanf(string(text), identityHead, &version); err == nil && version > storage.FormatVersion {
+	if _, err := fmt.Sscanf(string(text), identityHead, &version); err == nil && version > FolderVersion {
 		return "", fmt.Errorf("its file %s gives format version %d, and this release reads up to %d: upgrade Peeklock",
-			identityName, version, storage.FormatVersion)
+			identityName, version, FolderVersion)
 	}
 	return "", damaged("%s is cut or altered", identityName)
 }
@@ -154,14 +159,14 @@ func (f *folder) setState(s state) error {
 	if err != nil {
 		return err
 	}
-	_, err = file.Write([]byte(s.identity()))
+	_, err = file.Write([]byte(s.identity(FolderVersion)))
 	if err := errors.Join(err, file.Sync(), file.Close()); err != nil {
 		return err
 	}
 	if err := f.fs.Rename(f.path(identityTemp), f.path(identityName)); err != nil {
 		return err
 	}
-	f.state = s
+	f.state, f.version = s, FolderVersion
 	return syncDir(f.fs, f.dir)
 }
 

@@ -51,7 +51,6 @@ type fusedFS struct {
 	vfs.FS
 	fuse *fuse
 
-	shedLogs   atomic.Bool            // replace old logs instead of reusing them
 	lastOpened atomic.Pointer[string] // for Pebble's errors that name no file
 }
 
@@ -76,9 +75,6 @@ func (d *fusedFS) openForWrite(path string, open func() (vfs.File, error)) (vfs.
 	var err error
 	if !d.change("open", path, func() error { file, err = open(); return err }) {
 		file, err = vfs.NewMem().Create("unused", vfs.WriteCategoryUnspecified)
-	}
-	if strings.HasSuffix(path, ".log") {
-		file = &logFile{File: file}
 	}
 	return &fusedFile{File: file, fs: d, path: path}, err
 }
@@ -106,10 +102,6 @@ func (d *fusedFS) OpenDir(path string) (vfs.File, error) {
 }
 
 func (d *fusedFS) ReuseForWrite(old, path string, category vfs.DiskWriteCategory) (vfs.File, error) {
-	if d.shedLogs.Load() {
-		_ = d.Remove(old) // reports through the fuse
-		return d.Create(path, category)
-	}
 	return d.openForWrite(path, func() (vfs.File, error) { return d.FS.ReuseForWrite(old, path, category) })
 }
 
@@ -199,7 +191,7 @@ func (f *fusedFile) SyncTo(length int64) (full bool, _ error) {
 	return full, nil
 }
 
-// Preallocate does nothing, so that an idle store's empty logs take no space. See logFile.
+// Preallocate does nothing, so that Pebble's unused log takes no space.
 func (f *fusedFile) Preallocate(_, _ int64) error { return nil }
 
 func (f *fusedFile) Close() error {

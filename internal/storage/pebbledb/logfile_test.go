@@ -9,7 +9,7 @@ import (
 )
 
 func TestLogGrowsRarelyAndKeepsWhatWasWritten(t *testing.T) {
-	file, err := vfs.Default.Create(t.TempDir()+"/1.log", vfs.WriteCategoryUnspecified)
+	file, err := vfs.NewMem().Create("log", vfs.WriteCategoryUnspecified)
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -18,7 +18,7 @@ func TestLogGrowsRarelyAndKeepsWhatWasWritten(t *testing.T) {
 	var written []byte
 	for i := range 3000 {
 		record := bytes.Repeat([]byte{byte(i%255 + 1)}, 1000+i/2999*2*maxAhead) // the last passes all zeros
-		if _, err := log.Write(record); err != nil {
+		if err := log.finish(record); err != nil {
 			t.Fatal(err)
 		}
 		written, sizes[log.size] = append(written, record...), true

@@ -11,6 +11,7 @@ import (
 	"github.com/cockroachdb/pebble/v2/vfs"
 
 	"github.com/peeklock/peeklock/clockx"
+	"github.com/peeklock/peeklock/internal/storage"
 	"github.com/peeklock/peeklock/internal/storage/backup"
 )
 
@@ -25,8 +26,8 @@ type Options struct {
 	// Clock times the quiet after which disk space is reclaimed. Nil means real time.
 	Clock clockx.Clock
 
-	// MemTableBytes is how much is gathered in memory before it is written to
-	// tables. Zero means 8 MiB. At 32 KiB a little data exercises every kind of file.
+	// MemTableBytes is how much is gathered in the log and in memory before it is
+	// written to tables. Zero means 8 MiB. At 32 KiB a little data exercises every kind of file.
 	MemTableBytes uint64
 }
 
@@ -53,10 +54,10 @@ func open(dir string, opts Options) (*Store, error) {
 	if err != nil {
 		return nil, err
 	}
-	var commits uint64
+	var found contents
 	switch f.state {
 	case stateReady:
-		commits, err = verify(f)
+		found, err = verify(f)
 	case stateRestoring:
 		err = errors.New("a restore into it did not finish: run the restore again, or delete the folder")
 	case stateEmpty, stateCreating:
@@ -65,11 +66,11 @@ func open(dir string, opts Options) (*Store, error) {
 	if err != nil {
 		return nil, errors.Join(err, f.unlock())
 	}
-	s, err := start(f, commits, opts.Clock)
+	s, err := start(f, found, opts.Clock)
 	if err != nil {
 		return nil, errors.Join(err, f.unlock())
 	}
-	if f.state != stateReady {
+	if f.state != stateReady || f.version < FolderVersion { // before any commit that an older release would miss
 		if err := f.setState(stateReady); err != nil {
 			return nil, errors.Join(err, s.Close())
 		}
@@ -99,7 +100,7 @@ func restore(dir string, r io.Reader, opts Options) (err error) {
 	if err := f.begin(stateRestoring); err != nil {
 		return err
 	}
-	s, err := start(f, 0, opts.Clock)
+	s, err := start(f, contents{}, opts.Clock)
 	if err != nil {
 		return err
 	}
@@ -112,33 +113,46 @@ func restore(dir string, r io.Reader, opts Options) (err error) {
 }
 
 // start opens Pebble for writing, in a folder that is verified or cleared.
-func start(f *folder, commits uint64, clock clockx.Clock) (*Store, error) {
+func start(f *folder, found contents, clock clockx.Clock) (*Store, error) {
 	e := newEngine(f)
 	if err := e.open(f.dir, e.options(f)); err != nil {
 		e.close()
 		return nil, err
 	}
-	// Pebble has now synced all that it recovered, so the floor may count it.
-	ff, err := openFloor(f, e.fs, floor{commits: commits})
-	if err != nil {
-		e.close()
-		return nil, err
-	}
-	ctx, stop := context.WithCancel(e.fuse.whole)
 	s := &Store{
 		folder:    f,
 		engine:    e,
-		floor:     ff,
-		reclaimer: newReclaimer(e, clock),
-		commits:   commits,
+		recent:    recent{db: e.db},
+		commits:   found.commits,
 		snapshots: map[*snapshot]struct{}{},
-		stop:      stop,
 		stopped:   make(chan struct{}),
 	}
-	go s.run(ctx)
-	if cause := e.fuse.cause(); cause != nil {
-		s.shutDown()
-		return nil, cause
+	if e.must(func() error { return s.recover(found.tail) }); e.fuse.cause() != nil {
+		s.closeFiles()
+		return nil, e.fuse.cause()
 	}
+	ctx, stop := context.WithCancel(e.fuse.whole)
+	s.reclaimer, s.stop = newReclaimer(s, clock), stop
+	go s.run(ctx)
 	return s, nil
+}
+
+// recover moves the log's tail into tables, and starts a new log. After a kill, the
+// last commit of the old one may not have been synced, and nothing may be built on it.
+func (s *Store) recover(tail []logged) (err error) {
+	for _, commit := range tail {
+		if err := s.recent.add(commit.number, [][]storage.Op{commit.ops}); err != nil {
+			return err
+		}
+	}
+	if len(tail) > 0 {
+		if err := errors.Join(s.startFlush(), s.awaitFlush()); err != nil {
+			return err
+		}
+	}
+	if err := s.log.reset(s.folder, s.engine.fs); err != nil {
+		return err
+	}
+	s.floor, err = openFloor(s.folder, s.engine.fs, s.commits)
+	return err
 }

@@ -11,39 +11,51 @@ import (
 	"github.com/peeklock/peeklock/internal/storage"
 )
 
-// iterSource is Pebble's database or one of its snapshots.
-type iterSource interface {
-	NewIter(*pebble.IterOptions) (*pebble.Iterator, error)
-}
-
 // Get implements storage.Reader.
-func (s *Store) Get(keys ...[]byte) ([][]byte, error) { return s.get(s.engine.db, keys) }
+func (s *Store) Get(keys ...[]byte) ([][]byte, error) { return s.get(s.recent.find, keys) }
 
 // Scan implements storage.Reader.
 func (s *Store) Scan(from, to []byte, visit func(key, value []byte) error) error {
-	return s.scan(s.engine.db, from, to, visit)
+	return s.scan(s.newIter, from, to, visit)
 }
 
-func (s *Store) get(source iterSource, keys [][]byte) ([][]byte, error) {
+func (s *Store) newIter(bounds *pebble.IterOptions) (*pebble.Iterator, error) {
+	s.engine.must(s.recent.spill)
+	if err := s.Err(); err != nil {
+		return nil, err
+	}
+	return s.engine.db.NewIter(bounds)
+}
+
+// finder fills in the values that it knows. It returns the indexes of the other keys, and where to look for them.
+type finder func(keys, values [][]byte) ([]int, *pebble.Iterator, error)
+
+func (s *Store) get(find finder, keys [][]byte) ([][]byte, error) {
 	values := make([][]byte, len(keys))
-	err := s.iterate(source, nil, func(iter *pebble.Iterator) error {
-		var buf []byte
-		for i, key := range keys {
-			// Unlike SeekGE, this never walks on over deleted keys to find a live
-			// one. When keys ascend it steps from the last position.
-			if buf = storedKey(buf, key); !iter.SeekPrefixGE(buf) {
-				if iter.Error() != nil {
+	err := s.call(func() error {
+		others, iter, err := find(keys, values)
+		if iter == nil {
+			return err
+		}
+		return s.walk(iter, func() error {
+			var buf []byte
+			for _, i := range others {
+				// Unlike SeekGE, this never walks on over deleted keys to find a live
+				// one. When keys ascend it steps from the last position.
+				if buf = storedKey(buf, keys[i]); !iter.SeekPrefixGE(buf) {
+					if iter.Error() != nil {
+						break
+					}
+					continue
+				}
+				value, err := iter.ValueAndErr()
+				if err != nil {
 					break
 				}
-				continue
+				values[i] = append([]byte{}, value...)
 			}
-			value, err := iter.ValueAndErr()
-			if err != nil {
-				break
-			}
-			values[i] = append([]byte{}, value...)
-		}
-		return nil
+			return nil
+		})
 	})
 	if err != nil {
 		return nil, err
@@ -51,7 +63,7 @@ func (s *Store) get(source iterSource, keys [][]byte) ([][]byte, error) {
 	return values, nil
 }
 
-func (s *Store) scan(source iterSource, from, to []byte, visit func(key, value []byte) error) error {
+func (s *Store) scan(newIter func(*pebble.IterOptions) (*pebble.Iterator, error), from, to []byte, visit func(key, value []byte) error) error {
 	bounds := &pebble.IterOptions{LowerBound: storedKey(nil, from), UpperBound: []byte{dataEnd}}
 	if to != nil {
 		if bytes.Compare(from, to) >= 0 {
@@ -59,51 +71,51 @@ func (s *Store) scan(source iterSource, from, to []byte, visit func(key, value [
 		}
 		bounds.UpperBound = storedKey(nil, to)
 	}
-	return s.iterate(source, bounds, func(iter *pebble.Iterator) error {
-		for ok := iter.First(); ok; ok = iter.Next() {
-			value, err := iter.ValueAndErr()
-			if err != nil {
-				break
-			}
-			if err := s.usable(); err != nil { // a long scan must not hold up Close
-				return err
-			}
-			if err := visit(iter.Key()[1:], value); err != nil {
-				return err
-			}
-		}
-		return nil
-	})
-}
-
-// iterate lends an iterator to walk, which stops at the iterator's first error
-// and leaves it to be reported here.
-func (s *Store) iterate(source iterSource, bounds *pebble.IterOptions, walk func(*pebble.Iterator) error) error {
-	return s.call(func() (err error) {
-		iter, err := source.NewIter(bounds)
+	return s.call(func() error {
+		iter, err := newIter(bounds)
 		if err != nil {
 			return err
 		}
-		defer func() {
-			readErr := iter.Close()
-			if readErr == nil {
-				return
+		return s.walk(iter, func() error {
+			for ok := iter.First(); ok; ok = iter.Next() {
+				value, err := iter.ValueAndErr()
+				if err != nil {
+					break
+				}
+				if err := s.usable(); err != nil { // a long scan must not hold up Close
+					return err
+				}
+				if err := visit(iter.Key()[1:], value); err != nil {
+					return err
+				}
 			}
-			err = readErr
-			if !errors.Is(err, syscall.EMFILE) && !errors.Is(err, syscall.ENFILE) { // no fault of the folder
-				s.engine.fuse.blow(err)
-			}
-		}()
-		return walk(iter)
+			return nil
+		})
 	})
+}
+
+// walk closes iter after f, which stops at the iterator's first error and leaves it to be reported here.
+func (s *Store) walk(iter *pebble.Iterator, f func() error) (err error) {
+	defer func() {
+		readErr := iter.Close()
+		if readErr == nil {
+			return
+		}
+		err = readErr
+		if !errors.Is(err, syscall.EMFILE) && !errors.Is(err, syscall.ENFILE) { // no fault of the folder
+			s.engine.fuse.blow(err)
+		}
+	}()
+	return f()
 }
 
 // Snapshot implements storage.Store. It waits for a commit under way.
 func (s *Store) Snapshot() (storage.Snapshot, error) {
 	snap := &snapshot{store: s}
 	err := s.call(func() error {
-		s.commitMu.Lock() // Pebble shows a commit before it has synced it
+		s.commitMu.Lock()
 		defer s.commitMu.Unlock()
+		s.engine.must(s.recent.spill)
 		s.mu.Lock()
 		defer s.mu.Unlock()
 		if err := s.usable(); err != nil {
@@ -125,13 +137,22 @@ type snapshot struct {
 	view  *pebble.Snapshot // nil once closed
 }
 
-func (sn *snapshot) Get(keys ...[]byte) ([][]byte, error) { return sn.store.get(sn, keys) }
+func (sn *snapshot) Get(keys ...[]byte) ([][]byte, error) { return sn.store.get(sn.find, keys) }
 
-func (sn *snapshot) Scan(from, to []byte, visit func(key, value []byte) error) error {
-	return sn.store.scan(sn, from, to, visit)
+func (sn *snapshot) find(keys, _ [][]byte) ([]int, *pebble.Iterator, error) {
+	all := make([]int, len(keys))
+	for i := range all {
+		all[i] = i
+	}
+	iter, err := sn.newIter(nil)
+	return all, iter, err
 }
 
-func (sn *snapshot) NewIter(bounds *pebble.IterOptions) (*pebble.Iterator, error) {
+func (sn *snapshot) Scan(from, to []byte, visit func(key, value []byte) error) error {
+	return sn.store.scan(sn.newIter, from, to, visit)
+}
+
+func (sn *snapshot) newIter(bounds *pebble.IterOptions) (*pebble.Iterator, error) {
 	sn.mu.Lock()
 	defer sn.mu.Unlock()
 	if sn.view == nil {

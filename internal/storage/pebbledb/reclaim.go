@@ -33,7 +33,7 @@ type workload struct {
 	first, last  []byte
 }
 
-func (w *workload) count(op storage.Op) {
+func (w *workload) count(op *storage.Op) {
 	w.ops++
 	switch op.Kind {
 	case storage.OpDelete:
@@ -61,16 +61,16 @@ func (w *workload) addDeletes(n uint64, first, last []byte) {
 // compactions do that, but only new writes start them, so the end of a drain
 // would stay on disk for good. With no deletes to see to, it sets no timer.
 type reclaimer struct {
-	engine *engine
-	clock  clockx.Clock
-	wake   chan struct{}
+	store *Store
+	clock clockx.Clock
+	wake  chan struct{}
 
 	mu      sync.Mutex
 	pending workload // since the last compaction
 }
 
-func newReclaimer(e *engine, clock clockx.Clock) *reclaimer {
-	return &reclaimer{engine: e, clock: clock, wake: make(chan struct{}, 1)}
+func newReclaimer(s *Store, clock clockx.Clock) *reclaimer {
+	return &reclaimer{store: s, clock: clock, wake: make(chan struct{}, 1)}
 }
 
 func (r *reclaimer) note(w workload) {
@@ -110,7 +110,7 @@ func (r *reclaimer) run(ctx context.Context) error {
 
 // noteStoredDeletes takes up where the last process left off.
 func (r *reclaimer) noteStoredDeletes() error {
-	levels, err := r.engine.db.SSTables(pebble.WithProperties())
+	levels, err := r.store.engine.db.SSTables(pebble.WithProperties())
 	if err != nil {
 		return err
 	}
@@ -151,8 +151,8 @@ func (r *reclaimer) takeStock() workload {
 }
 
 func (r *reclaimer) reclaim(ctx context.Context, work workload) error {
-	db := r.engine.db
-	if db.Metrics().DiskSpaceUsage() < smallFolderBytes {
+	db := r.store.engine.db
+	if r.store.diskBytes() < smallFolderBytes {
 		return nil
 	}
 	start, end := storedKey(nil, work.first), append(storedKey(nil, work.last), 0)
@@ -172,22 +172,8 @@ func (r *reclaimer) reclaim(ctx context.Context, work workload) error {
 		r.pending = workload{}
 	}
 	r.mu.Unlock()
-	if err := r.shedLogs(); err != nil {
+	if err := r.store.emptyLog(); err != nil {
 		return err
 	}
 	return db.Compact(ctx, start, end, false)
-}
-
-// shedLogs flushes the memtable and empties the logs. Pebble keeps old logs at
-// full size for reuse, and each flush takes the oldest of them.
-func (r *reclaimer) shedLogs() error {
-	const keptLogs = maxMemTables + 1
-	r.engine.fs.shedLogs.Store(true)
-	defer r.engine.fs.shedLogs.Store(false)
-	for range 1 + keptLogs {
-		if err := r.engine.db.Flush(); err != nil {
-			return err
-		}
-	}
-	return nil
 }

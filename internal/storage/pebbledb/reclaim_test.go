@@ -35,8 +35,8 @@ func send(t testing.TB, s storage.Store, from, to int) {
 			value := make([]byte, 45+1024)
 			_, _ = random.Read(value)
 			ops = append(ops,
-				storage.Op{Kind: storage.OpPut, Key: messageKey(headers, i), Value: value[:45]},
-				storage.Op{Kind: storage.OpPut, Key: messageKey(bodies, i), Value: value[45:]})
+				storage.Op{Kind: storage.OpPut, New: true, Key: messageKey(headers, i), Value: value[:45]},
+				storage.Op{Kind: storage.OpPut, New: true, Key: messageKey(bodies, i), Value: value[45:]})
 		}
 		must(t, s.Commit(ops))
 	}
@@ -132,7 +132,6 @@ func TestReclaimingWaitsForQuietAndThenRests(t *testing.T) {
 		fs := faultfs.New()
 		s := mustOpen(t, testDir, Options{FS: fs})
 		send(t, s, 0, 3000)
-		before := s.engine.wal.Load()
 		for from := 0; from < 3000; from += messageBatch {
 			drain(t, s, from, from+messageBatch)
 			idle(t, quietPeriod/2)
@@ -141,7 +140,7 @@ func TestReclaimingWaitsForQuietAndThenRests(t *testing.T) {
 			t.Fatalf("%d flushes under load", flushes)
 		}
 		idle(t, 3*quietPeriod)
-		if s.engine.wal.Load() == before {
+		if folderBytes(t, fs, testDir) > 256<<10 {
 			t.Fatal("nothing was reclaimed in the quiet")
 		}
 		calls := fs.Calls()
@@ -156,7 +155,7 @@ func TestAFewDeletesDoNotRewriteABacklog(t *testing.T) {
 		fs := faultfs.New()
 		s := mustOpen(t, testDir, Options{FS: fs})
 		send(t, s, 0, 3000)
-		must(t, s.engine.db.Flush())
+		must(t, s.emptyLog())
 		drain(t, s, 0, 10)
 		synctest.Wait()
 		calls := fs.Calls()
@@ -172,7 +171,7 @@ func TestPowerCutWhileReclaiming(t *testing.T) {
 		s := mustOpen(t, testDir, small(fs))
 		fill(t, s, h.confirmed, rng, 12)
 		fs.CutPowerAt(n)
-		_, _ = s.call(s.reclaimer.shedLogs), s.Close() // both fail if the power is off
+		_, _ = s.call(s.emptyLog), s.Close() // both fail if the power is off
 		cut = isCut(fs)
 		must(t, h.live(fs.Reboot(50*(n%2), rng), rng, 1))
 	}

@@ -1,6 +1,7 @@
 // Package pebbledb is the durable store: a folder on local disk, kept by Pebble.
 //
-// It adds three things to Pebble. A failing disk fails the store and never the
+// It adds four things to Pebble. Commits go to a log of its own, and reach Pebble only
+// if they are not soon undone (log.go, recent.go). A failing disk fails the store and never the
 // process (fuse.go). A folder that has lost confirmed commits is refused before
 // anything in it is changed (verify.go, tally.go). And the space of deleted
 // records comes back without further writes (reclaim.go).
@@ -14,8 +15,6 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/cockroachdb/pebble/v2"
-
 	"github.com/peeklock/peeklock/internal/storage"
 )
 
@@ -28,16 +27,18 @@ const (
 // maxCommitBytes keeps a batch within what Pebble can address on any platform.
 const maxCommitBytes = 1 << 30
 
-// Store is a storage.Store in a folder. Get and Scan may see a commit whose
-// sync is still under way; a Snapshot never does.
+// Store is a storage.Store in a folder. No read sees a commit before it is synced.
 type Store struct {
 	folder    *folder
 	engine    *engine
 	floor     *floorFile
 	reclaimer *reclaimer
+	recent    recent
 
-	commitMu sync.Mutex // held until a commit is synced
+	commitMu sync.Mutex // held for the whole of a commit
 	commits  uint64     // how many there have been in the folder's life
+	log      commitLog
+	flushed  <-chan struct{} // if not nil, it closes once the log's other file is free
 
 	mu        sync.Mutex
 	closed    atomic.Bool
@@ -64,7 +65,13 @@ func (s *Store) run(ctx context.Context) {
 	for snap := range snapshots {
 		snap.release()
 	}
-	s.floor.close()
+	s.closeFiles()
+}
+
+func (s *Store) closeFiles() {
+	if s.log.close(); s.floor != nil {
+		s.floor.close()
+	}
 	s.engine.close()
 }
 
@@ -97,80 +104,90 @@ func (s *Store) usable() error {
 // Commit implements storage.Store. It costs one sync.
 func (s *Store) Commit(groups ...[]storage.Op) error {
 	return s.call(func() error {
-		size := batchSize(groups)
+		size := encodedSize(groups)
 		if size > maxCommitBytes {
 			return fmt.Errorf("a commit of %d bytes is over the limit of %d: split it", size, maxCommitBytes)
 		}
 		s.commitMu.Lock()
 		defer s.commitMu.Unlock()
-		if err := s.engine.protect(func() error { return s.apply(groups, int(size)) }); err != nil {
-			s.engine.fuse.blow(err)
-		}
+		s.engine.must(func() error { return s.commit(groups, size) })
 		return nil
 	})
 }
 
-func (s *Store) apply(groups [][]storage.Op, size int) error {
+func (s *Store) commit(groups [][]storage.Op, size int64) error {
 	s.engine.awaitCompactions()
-	batch := s.engine.db.NewBatchWithSize(size)
-	var work workload
-	for _, group := range groups {
-		for _, op := range group {
-			if err := add(batch, op); err != nil {
-				return err
-			}
-			work.count(op)
-			s.engine.splitter.note(op.Key)
+	if s.log.length() >= int64(s.folder.memTableBytes) {
+		if err := s.turnLog(); err != nil {
+			return err
 		}
 	}
-	if err := batch.Merge([]byte(tallyKey), tally{count: 1, last: s.commits + 1}.encode(), nil); err != nil {
-		return err
+	var work workload
+	for _, group := range groups {
+		for i := range group {
+			if group[i].Kind > storage.OpDeleteRange {
+				return fmt.Errorf("unknown kind of operation %d", group[i].Kind)
+			}
+			work.count(&group[i])
+			s.engine.splitter.note(group[i].Key)
+		}
 	}
-	if err := batch.Commit(pebble.Sync); err != nil {
+	if err := s.log.append(s.commits+1, groups, size); err != nil {
 		return err
 	}
 	// Open files go on taking writes after their folder has been deleted.
-	if _, err := s.folder.fs.Stat(s.folder.fs.PathJoin(s.folder.dir, identityName)); err != nil {
+	if _, err := s.folder.fs.Stat(s.folder.path(identityName)); err != nil {
 		return fmt.Errorf("the data folder was deleted or moved while it was in use: %w", err)
+	}
+	if err := s.engine.fuse.cause(); err != nil {
+		return err
 	}
 	s.commits++
 	s.reclaimer.note(work)
-	fl := floor{commits: s.commits, wal: s.engine.wal.Load(), olderWAL: s.engine.olderWAL.Load()}
-	return errors.Join(batch.Close(), s.floor.raise(fl))
+	return errors.Join(s.floor.raise(s.commits), s.recent.add(s.commits, groups))
 }
 
-// batchSize is an upper bound on the bytes of a batch, so that it never regrows.
-func batchSize(groups [][]storage.Op) int64 {
-	const perBatch, perOp = 64, 16
-	size := int64(perBatch)
-	for _, group := range groups {
-		for _, op := range group {
-			size += int64(perOp + len(op.Key) + len(op.Value))
-		}
+// turnLog goes on in the log's other file, and sees to it that this one becomes free.
+func (s *Store) turnLog() error {
+	if err := s.awaitFlush(); err != nil {
+		return err
 	}
-	return size
+	s.log.turn()
+	return s.startFlush()
 }
 
-// add writes op straight into the batch's buffer.
-func add(batch *pebble.Batch, op storage.Op) error {
-	var slot *pebble.DeferredBatchOp
-	switch op.Kind {
-	case storage.OpPut:
-		slot = batch.SetDeferred(1+len(op.Key), len(op.Value))
-		copy(slot.Value, op.Value)
-	case storage.OpDelete:
-		slot = batch.DeleteDeferred(1 + len(op.Key))
-	case storage.OpDeleteRange:
-		if string(op.Key) >= string(op.Value) {
-			return nil
-		}
-		slot = batch.DeleteRangeDeferred(1+len(op.Key), 1+len(op.Value))
-		storedKey(slot.Value, op.Value)
-	default:
-		return fmt.Errorf("unknown kind of operation %d", op.Kind)
+// startFlush has Pebble write all commits so far into tables.
+func (s *Store) startFlush() (err error) {
+	if err = s.recent.spill(); err == nil {
+		s.flushed, err = s.engine.db.AsyncFlush()
 	}
-	storedKey(slot.Key, op.Key)
-	return slot.Finish()
+	return err
+}
+
+func (s *Store) awaitFlush() error {
+	if s.flushed != nil {
+		select {
+		case <-s.flushed:
+		case <-s.Failed():
+		}
+	}
+	return s.engine.fuse.cause()
+}
+
+// emptyLog flushes all commits into tables, and gives the log's space back.
+func (s *Store) emptyLog() error {
+	s.commitMu.Lock()
+	defer s.commitMu.Unlock()
+	if err := errors.Join(s.startFlush(), s.awaitFlush()); err != nil {
+		return err
+	}
+	return s.log.reset(s.folder, s.engine.fs)
+}
+
+func (s *Store) diskBytes() int64 {
+	s.commitMu.Lock()
+	defer s.commitMu.Unlock()
+	return s.log.diskBytes() + int64(s.engine.db.Metrics().DiskSpaceUsage())
 }
 
 // storedKey returns key as Pebble holds it, in buf if that has room.

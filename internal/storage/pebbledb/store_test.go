@@ -82,7 +82,7 @@ func seeded(seed int) *rand.Rand { return rand.New(rand.NewPCG(uint64(seed), 0))
 func fill(t testing.TB, s storage.Store, model storagetest.Model, rng *rand.Rand, n int) {
 	t.Helper()
 	for range n {
-		ops := storagetest.RandomOps(rng)
+		ops := model.MarkNew(storagetest.RandomOps(rng))
 		must(t, s.Commit(ops))
 		model.Apply(ops)
 	}
@@ -198,7 +198,7 @@ func TestSecondProcessIsRefused(t *testing.T) {
 }
 
 func TestFoldersThatAreNotOursAreRefusedUntouched(t *testing.T) {
-	newer := fmt.Sprintf(identityHead+"whatever comes next\n", storage.FormatVersion+1)
+	newer := fmt.Sprintf(identityHead+"whatever comes next\n", FolderVersion+1)
 	for mention, before := range map[string]files{
 		"upgrade Peeklock": {identityName: []byte(newer), "000002.log": []byte("data")},
 		"notes.txt":        {"notes.txt": []byte("mine")},
@@ -244,7 +244,7 @@ func TestGetOfAnAbsentKeyDoesNotWalkOverDeletedOnes(t *testing.T) {
 	_, err := s.Snapshot() // keeps compactions from dropping the deletes
 	must(t, err)
 	must(t, s.Commit(ops))
-	must(t, s.engine.db.Flush())
+	must(t, s.emptyLog())
 
 	before := s.engine.db.Metrics().BlockCache.Count
 	_, err = s.Get(ops[0].Key, ops[1].Key)

@@ -11,15 +11,15 @@ import (
 	"github.com/cockroachdb/pebble/v2/vfs"
 )
 
-// Pebble takes a missing log, a cut MANIFEST or a flipped bit near the end of
-// either for the traces of a crash, and opens with less data. Two counts expose
+// A missing log, a cut MANIFEST or a flipped bit near the end of either looks like
+// the traces of a crash, and the folder would open with less data. Two counts expose
 // that: the tally finds commits lost from the middle, the floor from the end.
 
 // tallyKey sorts before all data, as if it were the empty key behind another prefix.
 const tallyKey = "c"
 
-// A tally is merged into tallyKey by every commit, with a count of one and the
-// commit's number. If none is lost, the counts add up to the last number.
+// A tally is merged into tallyKey by every batch, with the count of its commits and
+// the number of the last. If none is lost, the counts add up to the last number.
 type tally struct{ count, last uint64 }
 
 var tallyMerger = &pebble.Merger{
@@ -61,53 +61,42 @@ func readTally(db *pebble.DB) (t tally, _ error) {
 
 const floorName = "COMMITS"
 
-// A floor is the least that a folder must hold. It is overwritten after each
-// commit's sync, and itself synced only at open and close. So it is exact after a
-// close or a kill, may lag after a power cut, and is never ahead.
-type floor struct {
-	commits uint64
-
-	wal, olderWAL uint64 // the last two logs at the time, to name one that is lost
-}
-
+// The floor is the least number of commits that a folder must hold. It is overwritten
+// after each commit's sync, and itself synced only at open and close. So it is exact
+// after a close or a kill, may lag after a power cut, and is never ahead.
+//
+// Its file has that number, 16 bytes that are not read, and a checksum.
 const floorBytes = 3*8 + crc32.Size
 
-func (fl floor) encode() []byte {
-	b := binary.BigEndian.AppendUint64(make([]byte, 0, floorBytes), fl.commits)
-	b = binary.BigEndian.AppendUint64(b, fl.wal)
-	b = binary.BigEndian.AppendUint64(b, fl.olderWAL)
-	return binary.BigEndian.AppendUint32(b, crc32.ChecksumIEEE(b))
-}
-
-// readFloor returns the zero floor if the file is unusable. It holds no data,
-// and a power cut may tear it, so its loss is no reason to refuse the folder.
-func readFloor(f *folder) floor {
+// readFloor returns zero if the file is unusable. It holds no data, and a
+// power cut may tear it, so its loss is no reason to refuse the folder.
+func readFloor(f *folder) uint64 {
+	const sumAt = floorBytes - crc32.Size
 	b, err := f.readStart(floorName, floorBytes)
-	if err == nil && len(b) == floorBytes {
-		fl := floor{commits: binary.BigEndian.Uint64(b), wal: binary.BigEndian.Uint64(b[8:]), olderWAL: binary.BigEndian.Uint64(b[16:])}
-		if string(fl.encode()) == string(b) {
-			return fl
-		}
+	if err == nil && len(b) == floorBytes && crc32.ChecksumIEEE(b[:sumAt]) == binary.BigEndian.Uint32(b[sumAt:]) {
+		return binary.BigEndian.Uint64(b)
 	}
 	f.log.Warn("a missing or damaged file means that a loss of the newest commits would go unnoticed this once",
 		"file", f.path(floorName))
-	return floor{}
+	return 0
 }
 
 // floorFile writes through the fuse, so it stands still once a sync has failed.
 type floorFile struct{ file vfs.File }
 
-func openFloor(f *folder, fs *fusedFS, fl floor) (*floorFile, error) {
+func openFloor(f *folder, fs *fusedFS, commits uint64) (*floorFile, error) {
 	file, err := fs.OpenReadWrite(f.path(floorName), vfs.WriteCategoryUnspecified)
 	if err != nil {
 		return nil, err
 	}
 	ff := &floorFile{file}
-	return ff, errors.Join(ff.raise(fl), file.Sync(), syncDir(fs, f.dir))
+	return ff, errors.Join(ff.raise(commits), file.Sync(), syncDir(fs, f.dir))
 }
 
-func (ff *floorFile) raise(fl floor) error {
-	_, err := ff.file.WriteAt(fl.encode(), 0)
+func (ff *floorFile) raise(commits uint64) error {
+	b := make([]byte, floorBytes-crc32.Size, floorBytes)
+	binary.BigEndian.PutUint64(b, commits)
+	_, err := ff.file.WriteAt(binary.BigEndian.AppendUint32(b, crc32.ChecksumIEEE(b)), 0)
 	return err
 }
 

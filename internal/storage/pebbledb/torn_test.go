@@ -5,7 +5,6 @@ import (
 	"fmt"
 	"maps"
 	"slices"
-	"strings"
 	"testing"
 
 	"github.com/peeklock/peeklock/internal/storage"
@@ -18,12 +17,12 @@ func TestACommitThatLostItsFirstPageIsDropped(t *testing.T) {
 	fs := faultfs.New()
 	s := mustOpen(t, testDir, Options{FS: fs})
 	defer s.Close()
-	for i := range 24 { // past the first two of the log's blocks
+	for i := range 24 {
 		before := readFiles(t, fs, testDir)
 		must(t, s.Commit([]storage.Op{{Kind: storage.OpPut, Key: fmt.Append(nil, i), Value: bytes.Repeat([]byte{1}, 3000)}}))
 		torn := maps.Clone(before)
 		for name, data := range readFiles(t, fs, testDir) {
-			if strings.HasSuffix(name, ".log") {
+			if name == logNames[0] {
 				old, start := slices.Concat(before[name], make([]byte, len(data))), 0
 				for start < len(data) && old[start] == data[start] {
 					start++

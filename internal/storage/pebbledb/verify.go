@@ -17,24 +17,29 @@ import (
 // tableComplaint finds the number of a table that is missing or has the wrong size.
 var tableComplaint = regexp.MustCompile(`^L\d: (\d+): `)
 
-// verify opens the folder read-only, checks that nothing is missing and returns
-// the number of commits. A writable open would make a loss permanent, by deleting
-// the files that a damaged MANIFEST no longer lists.
+// contents is what a folder was found to hold.
+type contents struct {
+	commits uint64
+	tail    []logged // the last of them, which only the log has
+}
+
+// verify opens the folder read-only, and checks that nothing is missing. A writable open
+// would make a loss permanent, by deleting the files that a damaged MANIFEST no longer lists.
 //
 // The blocks inside tables are checked only when they are read.
-func verify(f *folder) (commits uint64, err error) {
+func verify(f *folder) (contents, error) {
 	names, err := f.list()
 	if err != nil {
-		return 0, err
+		return contents{}, err
 	}
 	for _, marker := range []string{"marker.format-version.", "marker.manifest."} {
 		if !slices.ContainsFunc(names, func(name string) bool { return strings.HasPrefix(name, marker) }) {
-			return 0, damaged("the file %s* is missing", marker)
+			return contents{}, damaged("the file %s* is missing", marker)
 		}
 	}
 	desc, err := pebble.Peek(f.dir, f.fs)
 	if err != nil {
-		return 0, blame("a marker file", err)
+		return contents{}, blame("a marker file", err)
 	}
 	manifest := f.fs.PathBase(desc.ManifestFilename)
 
@@ -50,33 +55,37 @@ func verify(f *folder) (commits uint64, err error) {
 	}
 	if err := e.open(f.dir, opts); err != nil {
 		if match := tableComplaint.FindStringSubmatch(err.Error()); match != nil {
-			return 0, blame(fmt.Sprintf("%s.sst does not match %s", match[1], manifest), err)
+			return contents{}, blame(fmt.Sprintf("%s.sst does not match %s", match[1], manifest), err)
 		}
-		return 0, blameLastRead(err)
+		return contents{}, blameLastRead(err)
 	}
 	t, err := readTally(e.db)
 	if err != nil {
-		return 0, blameLastRead(err)
+		return contents{}, blameLastRead(err)
 	}
-	return t.last, checkCommits(t, readFloor(f), manifest, names)
+	tail, err := readLog(f, t.last)
+	if err != nil {
+		return contents{}, err
+	}
+	for _, commit := range tail {
+		t = tally{count: t.count + 1, last: commit.number}
+	}
+	return contents{t.last, tail}, checkCommits(t, readFloor(f), manifest, names)
 }
 
-func checkCommits(t tally, fl floor, manifest string, names []string) error {
-	want := max(t.last, fl.commits)
+func checkCommits(t tally, floor uint64, manifest string, names []string) error {
+	want := max(t.last, floor)
 	if t.count == want {
 		return nil
 	}
-	suspects := []string{manifest}
+	suspects, missing := []string{manifest}, "a log"
 	for _, name := range names {
-		if strings.HasSuffix(name, ".log") {
+		if slices.Contains(logNames[:], name) || strings.HasSuffix(name, ".log") {
 			suspects = append(suspects, name)
 		}
 	}
-	missing := "an older .log file"
-	for _, wal := range []uint64{fl.olderWAL, fl.wal} { // the newer wins, since the older may be gone by right
-		if name := fmt.Sprintf("%06d.log", wal); wal != 0 && !slices.Contains(names, name) {
-			missing = name
-		}
+	if lost := slices.DeleteFunc(slices.Clone(logNames[:]), func(name string) bool { return slices.Contains(names, name) }); len(lost) == 1 {
+		missing = lost[0]
 	}
 	err := damaged("only %d of %d commits are there: %s is missing, or one of %s is cut or altered",
 		t.count, want, missing, strings.Join(suspects, ", "))

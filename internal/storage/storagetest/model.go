@@ -53,6 +53,17 @@ func (m Model) Apply(ops []storage.Op) {
 	}
 }
 
+// MarkNew sets New on the puts whose keys will be absent, if ops are applied to m next.
+func (m Model) MarkNew(ops []storage.Op) []storage.Op {
+	then := maps.Clone(m)
+	for i := range ops {
+		_, present := then[string(ops[i].Key)]
+		ops[i].New = ops[i].Kind == storage.OpPut && !present
+		then.Apply(ops[i : i+1])
+	}
+	return ops
+}
+
 // RandomOps returns a few operations on a small set of keys, so that they
 // collide. Values are incompressible, and about as long as headers or bodies.
 func RandomOps(rng *rand.Rand) []storage.Op {
@@ -91,11 +102,12 @@ func agreesWithMap(t *testing.T, s storage.Store) {
 		must(t, err)
 		frozen := maps.Clone(model)
 		for range 15 {
-			first, second := RandomOps(rng), RandomOps(rng)
-			must(t, s.Commit(first, second))
-			model.Apply(slices.Concat(first, second))
-			compareGet(t, rng, s, model)
-			compareScan(t, rng, s, model)
+			ops := model.MarkNew(slices.Concat(RandomOps(rng), RandomOps(rng)))
+			must(t, s.Commit(ops[:len(ops)/2], ops[len(ops)/2:]))
+			model.Apply(ops)
+			if compareGet(t, rng, s, model); rng.IntN(4) == 0 { // not always, since a scan may make a store sort what it has
+				compareScan(t, rng, s, model)
+			}
 		}
 		compareGet(t, rng, snap, frozen)
 		compareScan(t, rng, snap, frozen)

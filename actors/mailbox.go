@@ -18,7 +18,7 @@ type mailbox struct {
 	silent  bool  // nothing at all is taken any more
 	closed  error // if not nil, why no request is taken
 	waiting []any
-	workers *dispatcher
+	workers dispatcher
 
 	actor   actor.MessageInvoker
 	emptied []any // the last list taken, to be the next waiting; the job's alone
@@ -82,12 +82,12 @@ func (m *mailbox) silence() bool {
 func (m *mailbox) post(message any) {
 	if m.waiting = append(m.waiting, message); m.idle {
 		m.idle = false
-		m.workers.schedule(m)
+		m.workers.pool.Schedule(m)
 	}
 }
 
-// run is the job. It gives the actor one message at a time, until none is left.
-func (m *mailbox) run() {
+// Run is the job. It gives the actor one message at a time, until none is left.
+func (m *mailbox) Run() {
 	for turns := 0; ; {
 		m.mu.Lock()
 		taken := m.waiting
@@ -123,11 +123,11 @@ func (m *mailbox) invoke(message any) {
 func (m *mailbox) RegisterHandlers(invoker actor.MessageInvoker, workers actor.Dispatcher) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	m.actor, m.workers = invoker, workers.(*dispatcher)
+	m.actor, m.workers = invoker, workers.(dispatcher)
 	m.waiting, m.emptied = append(m.firstRoom[0][:0], m.waiting...), m.firstRoom[1][:0]
 }
 
-func (m *mailbox) Start() { m.workers.schedule(m) }
+func (m *mailbox) Start() { m.workers.pool.Schedule(m) }
 
 func (m *mailbox) PostUserMessage(message any) { m.tell(message) }
 

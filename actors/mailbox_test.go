@@ -53,7 +53,7 @@ func TestAMailboxTakesRequestsInOrderUntilItCloses(t *testing.T) {
 		m.silence()
 		m.tell(wakeUp{})
 		synctest.Wait()
-		workers.close()
+		workers.pool.Close()
 
 		last := len(heard.got) - 1
 		if heard.got[last] != (stopActor{}) {

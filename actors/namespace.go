@@ -45,7 +45,7 @@ type Namespace struct {
 	clock     *steadyClock
 	log       *slog.Logger
 	system    *actor.ActorSystem
-	errands   *dispatcher
+	errands   dispatcher
 
 	room     *semaphore.Weighted
 	cached   atomic.Int64
@@ -229,7 +229,7 @@ func (n *Namespace) shutDown() {
 		n.node.close()
 	}
 	n.committer.Close()
-	n.errands.close()
+	n.errands.pool.Close()
 	n.system.Shutdown()
 	n.unclaim()
 	close(n.closed)

@@ -4,13 +4,14 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"io"
 	"net"
 	"runtime/debug"
 	"strings"
 	"sync"
+	"sync/atomic"
 
 	"github.com/peeklock/peeklock/clockx"
+	"github.com/peeklock/peeklock/internal/workers"
 )
 
 // phase is how far a connection has come.
@@ -29,11 +30,14 @@ const (
 // unless they take it themselves or say that they run on the reader.
 type Conn struct {
 	socket  net.Conn
-	config  Config
+	polled  Polled // the same, or nil
+	workers *workers.Pool
 	clock   clockx.Clock
 	handler Handler
-	ctx     context.Context
-	cancel  context.CancelFunc
+
+	// Among a thousand connections, each object that a frame touches is a cache miss. These save two.
+	canceled    atomic.Bool // ctx has ended
+	lastSession *session    // nil, or the one that had the last frame; the reader's alone
 
 	in input // the reader's alone
 
@@ -49,6 +53,11 @@ type Conn struct {
 	// What counts against the limits.
 	links, unsettled, inputBytes, queuedBytes int
 	lost                                      int // see session.lost
+
+	config Config
+	ctx    context.Context
+	cancel context.CancelFunc
+	ended  sync.WaitGroup // the reader and the writer
 }
 
 // errClosing stops the reader once the connection is closing for a known cause.
@@ -66,39 +75,58 @@ func NewConn(socket net.Conn, config Config) *Conn {
 	}
 	c.limits = &c.config.Untrusted
 	c.ctx, c.cancel = context.WithCancel(context.Background())
-	c.out.filled.L, c.out.drained.L = &c.mu, &c.mu
+	c.out.drained.L = &c.mu
+	if c.polled, _ = socket.(Polled); c.polled != nil {
+		c.workers = c.polled.Workers()
+	} else {
+		c.workers = workers.New(1)
+	}
+	c.out.conn, c.out.writing = c, true // until Serve
 	return c
 }
 
-// Serve runs the connection, as its reader, until it ends. By then every link
+// Serve runs the connection until it ends. By then every link
 // has had its Detached, the socket is closed and h will not be called again.
 // The result is nil if either side closed the connection without an error.
 func (c *Conn) Serve(h Handler) error {
 	c.handler = h
 	c.startWatching()
-	var writer sync.WaitGroup
-	writer.Go(c.writeLoop)
+	c.ended.Add(2)
+	c.workers.Schedule((*writerJob)(c))
+	c.read()
+	if c.ended.Wait(); c.polled == nil {
+		c.workers.Close()
+	}
+	c.stopWatching()
+	_ = c.socket.Close()
+	return c.whyClosing()
+}
 
+func (c *Conn) whyClosing() error {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	return c.cause
+}
+
+// read is the reader. On a polled socket it returns whenever it has caught up, and is called again.
+func (c *Conn) read() {
+	var err error
 	c.guard(func() {
-		if err := c.readLoop(); err != nil {
+		if err = c.readLoop(); err != nil && !errors.Is(err, errNoInput) {
 			if c.in.unflushed { // the frames before a bad one still count
 				c.handler.Flush()
 			}
 			c.locked(func() { c.fail(err) })
 		}
 	})
-	var cause error
-	c.locked(func() { cause = c.cause })
-	c.detachAll(Ending{Err: cause})
-
-	if !c.in.finished {
-		_, _ = io.Copy(io.Discard, c.socket) // until the peer hangs up or the linger ends
+	if errors.Is(err, errNoInput) {
+		c.in.rest()
+		c.polled.OnInput((*readerJob)(c))
+		return
 	}
-	writer.Wait()
-	c.stopWatching()
-	_ = c.socket.Close()
-	c.locked(func() { cause = c.cause })
-	return cause
+	defer c.ended.Done()
+	c.detachAll(Ending{Err: c.whyClosing()})
+	c.discardInput()
 }
 
 // Context ends when the connection starts to close. A handler that blocks must
@@ -167,17 +195,20 @@ func (c *Conn) stop(cause error) {
 		return
 	}
 	c.phase, c.cause = closing, cause
+	c.canceled.Store(true)
 	c.cancel()
 	c.startLinger()
-	c.out.filled.Signal()
+	c.out.wakeWriter()
 	c.out.drained.Signal()
 }
 
 // readLoop, like the methods it calls for each frame, runs on the reader.
 func (c *Conn) readLoop() error {
-	defer c.in.release()
-	if err := c.handshake(); err != nil {
-		return err
+	if !c.in.mayLeave {
+		if err := c.handshake(); err != nil {
+			return err
+		}
+		c.in.mayLeave = true
 	}
 	for {
 		f, err := c.readFrame()
@@ -188,7 +219,7 @@ func (c *Conn) readLoop() error {
 			c.onClose(p)
 			return nil
 		}
-		if c.ctx.Err() != nil {
+		if c.canceled.Load() {
 			return errClosing
 		}
 		c.in.unflushed = true
@@ -202,7 +233,10 @@ func (c *Conn) dispatch(f Frame) error {
 	if p, ok := f.Body.(*Begin); ok {
 		return c.onBegin(f.Channel, p)
 	}
-	s := c.sessions[f.Channel] // only the reader changes this map
+	if c.lastSession == nil || c.lastSession.channel != f.Channel {
+		c.lastSession = c.sessions[f.Channel] // only the reader changes this map
+	}
+	s := c.lastSession
 	if s == nil {
 		if _, ok := f.Body.(*Detach); ok {
 			return nil // some clients detach after they end the session
@@ -230,7 +264,7 @@ func (c *Conn) dispatch(f Frame) error {
 
 func (c *Conn) onClose(p *Close) {
 	c.in.finished = true
-	if c.ctx.Err() != nil {
+	if c.canceled.Load() {
 		return // this only answers our own close
 	}
 	c.detachAll(Ending{Orderly: true, Err: p.Error.orNil()})

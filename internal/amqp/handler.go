@@ -2,9 +2,10 @@
 // sessions, links and flow control. It knows nothing of what addresses mean or
 // where messages go; a [Handler] decides that.
 //
-// Each connection has two goroutines. The reader decodes frames and calls the
+// Each connection has a reader and a writer. The reader decodes frames and calls the
 // handler, which may block: that is how a fast sender is held back. The writer
-// empties the output buffer, many frames to a write. The methods of [Conn] and
+// empties the output buffer, many frames to a write. On a [Polled] socket they
+// borrow a goroutine only while they have work. The methods of [Conn] and
 // [Link] only append to that buffer, so any goroutine may call them and none
 // waits for the peer. One mutex guards a connection's state. It is never held
 // during I/O or a call to the handler.

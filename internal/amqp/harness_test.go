@@ -83,8 +83,15 @@ type rig struct {
 	s      *amqptest.Session
 }
 
-// connected runs f with a connection on which nothing has been said.
+// connected runs f with a connection on which nothing has been said, and again with a polled one.
 func connected(t *testing.T, config amqp.Config, f func(*rig)) {
+	t.Helper()
+	connectedBy(t, config, func(_ *testing.T, c net.Conn) net.Conn { return c }, f)
+	t.Log("again, on a polled socket")
+	connectedBy(t, config, func(t *testing.T, c net.Conn) net.Conn { return poll(t, c, 64<<10) }, f)
+}
+
+func connectedBy(t *testing.T, config amqp.Config, wrap func(*testing.T, net.Conn) net.Conn, f func(*rig)) {
 	t.Helper()
 	synctest.Test(t, func(t *testing.T) {
 		near, far := net.Pipe()
@@ -93,7 +100,7 @@ func connected(t *testing.T, config amqp.Config, f func(*rig)) {
 			t: t, socket: &countingConn{Conn: far}, served: make(chan error, 1),
 		}
 		r.Timeout = time.Hour
-		r.server = amqp.NewConn(r.socket, config)
+		r.server = amqp.NewConn(wrap(t, r.socket), config)
 		go func() {
 			r.served <- r.server.Serve(r.recorder)
 			close(r.served)

@@ -2,26 +2,30 @@ package amqp
 
 import (
 	"encoding/binary"
+	"errors"
 	"fmt"
 	"sync"
 	"time"
 )
 
-// A connection reads into its own small buffer while traffic is light, and
-// borrows a large one while it is heavy. A heartbeat is light traffic, so an
-// idle connection gives the large one back.
+// A connection borrows a small buffer while traffic is light, and a large one
+// while it is heavy. A heartbeat is light traffic, so an idle connection gives
+// the large one back. A polled one waits for input with none.
 const (
 	smallRead = 4 << 10
 	heavyRead = 8 << 10
 	largeRead = 64 << 10
 )
 
-var largeReads = sync.Pool{New: func() any { return new([largeRead]byte) }}
+var (
+	smallReads = sync.Pool{New: func() any { return new([smallRead]byte) }}
+	largeReads = sync.Pool{New: func() any { return new([largeRead]byte) }}
+)
 
 // input is the state that only the reader touches.
 type input struct {
 	unread []byte // its capacity runs to the end of the buffer it is in
-	small  [smallRead]byte
+	small  *[smallRead]byte
 	large  *[largeRead]byte
 	heavy  bool // the last read was large, or filled its buffer
 
@@ -29,6 +33,7 @@ type input struct {
 	frameSize   int          // of the frame being handled
 	settlements []settlement // scratch for one disposition
 	unflushed   bool         // frames were handled since the last Flush
+	mayLeave    bool         // it is past the handshake, which cannot be left and taken up again
 	finished    bool         // the peer will send nothing more
 }
 
@@ -72,10 +77,14 @@ func (c *Conn) fill(n int) error {
 		in.makeRoom(n)
 		room := in.unread[len(in.unread):cap(in.unread)]
 		c.locked(func() {
+			c.watch.readingSince = time.Time{} // a polled reader has left it set
 			c.awaitOutput()
 			c.watch.readingSince = c.clock.Now()
 		})
-		got, err := c.socket.Read(room)
+		got, err := c.readSocket(room)
+		if errors.Is(err, errNoInput) {
+			return err
+		}
 		c.locked(func() { c.watch.readingSince = time.Time{} })
 		in.unread = in.unread[:len(in.unread)+got]
 		in.heavy = got == len(room) || got >= heavyRead
@@ -106,13 +115,38 @@ func (in *input) makeRoom(n int) {
 		}
 		in.unread = append(in.large[:0], in.unread...)
 	default:
+		if in.small == nil {
+			in.small = smallReads.Get().(*[smallRead]byte)
+		}
 		in.unread = append(in.small[:0], in.unread...)
-		in.release()
+		in.releaseLarge()
 	}
 }
 
-// release gives back the large buffer.
-func (in *input) release() {
+// rest gives back the buffers, unless they hold the start of a frame.
+func (in *input) rest() {
+	if len(in.unread) > 0 {
+		return
+	}
+	if in.unread = nil; in.small != nil {
+		smallReads.Put(in.small)
+		in.small = nil
+	}
+	in.releaseLarge()
+}
+
+// discardInput reads on until the peer hangs up or the linger ends.
+func (c *Conn) discardInput() {
+	in := &c.in
+	in.unread, in.mayLeave = nil, false
+	for in.makeRoom(1); !in.finished; {
+		_, err := c.readSocket(in.unread[:cap(in.unread)])
+		in.finished = err != nil
+	}
+	in.rest()
+}
+
+func (in *input) releaseLarge() {
 	if in.large != nil {
 		in.decoder.forget()
 		largeReads.Put(in.large)

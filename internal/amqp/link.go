@@ -201,6 +201,7 @@ func (l *Link) end() {
 func (l *Link) remove() {
 	l.end()
 	delete(l.session.links, l.handle)
+	l.session.lastLink = nil
 	l.conn.links--
 	l.conn.inputBytes -= l.requestSize
 }

@@ -36,7 +36,9 @@ type output struct {
 
 	taken, written uint64 // bytes that the writer has taken, and is done with
 
-	filled  sync.Cond // the writer waits on it
+	conn    *Conn
+	writing bool      // the writer is scheduled or running, or has ended
+	broken  bool      // a write has failed; the writer's alone
 	drained sync.Cond // the reader waits on it
 
 	// run is a disposition held back in case the next delivery can join its range.
@@ -57,7 +59,14 @@ func (o *output) open() {
 	if o.batch == nil {
 		o.batch = batches.Get().(*batch)
 		o.out = o.batch.bytes
-		o.filled.Signal()
+		o.wakeWriter()
+	}
+}
+
+func (o *output) wakeWriter() {
+	if !o.writing {
+		o.writing = true
+		o.conn.workers.Schedule((*writerJob)(o.conn))
 	}
 }
 
@@ -150,54 +159,63 @@ func (c *Conn) awaitOutput() {
 	}
 }
 
-// writeLoop is the writer. After a write fails it drops the output, but leaves
-// the reader some time: the peer's last frames may say that it left in good order.
-func (c *Conn) writeLoop() {
-	var err error
-	for b := c.nextBatch(); b != nil; b = c.nextBatch() {
-		if err == nil {
-			err = c.write(b.bytes)
-		}
-		c.locked(func() {
-			c.out.written = c.out.taken
-			c.out.drained.Signal()
-			c.watch.writingSince = time.Time{}
-			if err != nil {
-				c.startLinger()
-			}
-		})
-		if err == nil {
-			for _, p := range b.payloads {
-				c.guard(func() { c.handler.Written(p.link, p.bytes) })
-			}
-		}
-		if cap(b.bytes) <= maxPooled {
-			clear(b.payloads)
-			b.bytes, b.payloads = b.bytes[:0], b.payloads[:0]
-			batches.Put(b)
-		}
+// writerJob is the writer. It runs whenever there is output, and once more at the end.
+type writerJob Conn
+
+func (j *writerJob) Run() {
+	c := (*Conn)(j)
+	b, last := c.nextBatch()
+	for ; b != nil; b, last = c.nextBatch() {
+		c.writeBatch(b)
+	}
+	if !last {
+		return
 	}
 	if half, ok := c.socket.(interface{ CloseWrite() error }); ok {
 		_ = half.CloseWrite() // so that the peer hangs up, and the linger ends early
 	}
+	c.ended.Done()
 }
 
-// nextBatch waits for output. It returns nil when there will be no more.
-func (c *Conn) nextBatch() *batch {
+// writeBatch drops the output once a write has failed, but leaves the reader
+// some time: the peer's last frames may say that it left in good order.
+func (c *Conn) writeBatch(b *batch) {
+	o := &c.out
+	o.broken = o.broken || c.write(b.bytes) != nil
+	c.locked(func() {
+		o.written = o.taken
+		o.drained.Signal()
+		c.watch.writingSince = time.Time{}
+		if o.broken {
+			c.startLinger()
+		}
+	})
+	if !o.broken {
+		for _, p := range b.payloads {
+			c.guard(func() { c.handler.Written(p.link, p.bytes) })
+		}
+	}
+	if cap(b.bytes) <= maxPooled {
+		clear(b.payloads)
+		b.bytes, b.payloads = b.bytes[:0], b.payloads[:0]
+		batches.Put(b)
+	}
+}
+
+// nextBatch returns nil if nothing waits, and then says whether that is for good.
+func (c *Conn) nextBatch() (_ *batch, last bool) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	o := &c.out
-	for o.batch == nil {
-		if c.phase == closing {
-			return nil
-		}
-		o.filled.Wait()
+	if o.batch == nil {
+		o.writing = c.phase == closing
+		return nil, o.writing
 	}
 	c.endRun()
 	b := o.batch
 	b.bytes, o.out, o.batch = o.out, nil, nil
 	o.taken += uint64(len(b.bytes))
-	return b
+	return b, false
 }
 
 func (c *Conn) write(b []byte) error {

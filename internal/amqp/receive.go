@@ -36,7 +36,10 @@ func (l *Link) announceCredit() {
 }
 
 func (s *session) onTransfer(p *Transfer, payload []byte) error {
-	l := s.links[p.Handle]
+	if s.lastLink == nil || s.lastLink.handle != p.Handle {
+		s.lastLink = s.links[p.Handle]
+	}
+	l := s.lastLink
 	if l == nil {
 		return Errorf(UnattachedHandle, "transfer on handle %d, which has no link", p.Handle)
 	}

@@ -13,9 +13,10 @@ const incomingWindow = 1 << 14
 // A session is always begun and ended by the peer. We use the peer's numbers for
 // our own channel and handles: they are free on our side whenever they are on its.
 type session struct {
-	conn    *Conn
-	channel uint16
-	links   map[uint32]*Link // only the reader changes it
+	conn     *Conn
+	channel  uint16
+	links    map[uint32]*Link // only the reader changes it
+	lastLink *Link            // nil, or the one of those that had the last transfer
 
 	nextIncoming uint32 // transfer frames are counted modulo 2^32
 	windowStart  uint32 // nextIncoming when we last sent a flow
@@ -87,6 +88,7 @@ func (s *session) remove() (links []*Link) {
 		links = append(links, l)
 	}
 	delete(s.conn.sessions, s.channel)
+	s.conn.lastSession = nil
 	return links
 }
 

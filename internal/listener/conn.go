@@ -30,8 +30,10 @@ func (c *sniffed) Read(p []byte) (int, error) {
 }
 
 // CloseWrite lets a handler finish its last words before it closes.
-func (c *sniffed) CloseWrite() error {
-	if half, ok := c.Conn.(interface{ CloseWrite() error }); ok {
+func (c *sniffed) CloseWrite() error { return closeWrite(c.Conn) }
+
+func closeWrite(c net.Conn) error {
+	if half, ok := c.(interface{ CloseWrite() error }); ok {
 		return half.CloseWrite()
 	}
 	return errors.ErrUnsupported

@@ -21,10 +21,15 @@ const (
 	quietMark = 64 << 10 // bytes that the kernel reports even so
 )
 
-// gatherer is the lowest layer of a TCP connection.
+func nextBeat() time.Time {
+	now := clockx.Real().Now()
+	return now.Add(beat - time.Duration(now.UnixNano())%beat)
+}
+
+// gatherer is the lowest layer of an AMQP connection that is not in the crowd. Its reader sets no deadlines.
 type gatherer struct {
 	*net.TCPConn
-	wanted func() bool // nil unless it carries AMQP, whose reader sets no deadlines
+	wanted func() bool
 
 	onBeat bool
 	more   bool // the last read filled its buffer
@@ -34,7 +39,7 @@ type gatherer struct {
 }
 
 func (c *gatherer) Read(p []byte) (n int, err error) {
-	wanted := c.wanted != nil && c.wanted()
+	wanted := c.wanted()
 	if wanted && !c.onBeat && c.busy() {
 		c.onBeat = setLowWater(c.TCPConn, quietMark) == nil
 	}
@@ -63,8 +68,7 @@ func (c *gatherer) busy() bool {
 // readOnBeat times out when two beats in a row have brought nothing.
 func (c *gatherer) readOnBeat(p []byte) (n int, err error) {
 	for range 2 {
-		now := clockx.Real().Now()
-		next := now.Add(beat - time.Duration(now.UnixNano())%beat)
+		next := nextBeat()
 		if !c.more {
 			_ = clockx.SleepUntil(context.Background(), clockx.Real(), next) // fails only with its context
 			next = clockx.Real().Now().Add(beat)

@@ -32,7 +32,8 @@ const (
 
 // Options says what is behind the ports.
 type Options struct {
-	// AMQP serves a connection until it ends or ctx does.
+	// AMQP serves a connection until it ends or ctx does. Once many are open it may be given
+	// an amqp.Polled, whose Read does not wait.
 	AMQP func(ctx context.Context, c net.Conn)
 
 	// HTTP gets every request. It passes those for AMQP to [ServeWebSocket].
@@ -47,7 +48,7 @@ type Options struct {
 	// MaxConnections counts all protocols on all ports. Zero means [DefaultMaxConnections].
 	MaxConnections int
 
-	// Gathering, if not nil, says when to read busy AMQP connections less often.
+	// Gathering, if not nil, says when to read the crowd's connections, and busy ones, less often.
 	Gathering func() bool
 
 	Logger *slog.Logger
@@ -63,6 +64,7 @@ type Group struct {
 	running sync.WaitGroup
 	open    atomic.Int64
 	limit   int64
+	crowd   crowd
 	refusal rate.Sometimes // clients retry, so refusals come in floods
 }
 
@@ -72,6 +74,9 @@ func Serve(sockets []net.Listener, options Options) *Group {
 	g.limit = connectionLimit(cmp.Or(options.MaxConnections, DefaultMaxConnections), fileLimit())
 	if g.limit < int64(options.MaxConnections) {
 		g.Logger.Warn("the limit of open files allows fewer connections than were asked for: raise it with ulimit -n", "connections", g.limit)
+	}
+	if g.Gathering == nil {
+		g.Gathering = func() bool { return false }
 	}
 	g.ctx, g.cancel = context.WithCancel(context.Background())
 	g.tls = &tls.Config{
@@ -97,6 +102,7 @@ func (g *Group) Close() {
 	g.cancel()
 	g.web.close()
 	g.running.Wait()
+	g.crowd.close()
 }
 
 func (g *Group) accept(socket net.Listener) {
@@ -128,11 +134,7 @@ func (g *Group) drop(c net.Conn) {
 }
 
 func (g *Group) route(raw net.Conn) {
-	lowest := &gatherer{}
-	if lowest.TCPConn, _ = raw.(*net.TCPConn); lowest.TCPConn != nil {
-		raw = lowest
-	}
-	c, isAMQP, err := g.greet(raw)
+	lowest, c, isAMQP, err := g.greet(raw)
 	_, encrypted := c.(sniffedTLS)
 	switch {
 	case err != nil: // a port probe, a client that never spoke, or a failed handshake
@@ -141,38 +143,52 @@ func (g *Group) route(raw net.Conn) {
 			g.AMQP(g.ctx, webSocket)
 		}
 	case encrypted || g.MayUsePlainText(c.RemoteAddr()):
-		lowest.wanted = g.Gathering
-		g.AMQP(g.ctx, c)
+		g.serveAMQP(c, lowest)
 	default:
 		g.refuse(c.RemoteAddr(), "refused plain text from another machine: take UseDevelopmentEmulator=true out of its connection string, or start the server with --allow-plaintext")
+	}
+}
+
+// serveAMQP puts the crowd's socket or a gatherer under lowest, which is c or lies under its TLS.
+func (g *Group) serveAMQP(c net.Conn, lowest *sniffed) {
+	tcp, isTCP := lowest.Conn.(*net.TCPConn)
+	if !isTCP {
+		g.AMQP(g.ctx, c)
+	} else if m := g.joinCrowd(tcp); m != nil {
+		defer m.Close()
+		lowest.Conn = m
+		g.AMQP(g.ctx, inCrowd{c, m})
+	} else {
+		lowest.Conn = &gatherer{TCPConn: tcp, wanted: g.Gathering}
+		g.AMQP(g.ctx, c)
 	}
 }
 
 // tlsHandshake is the first byte of a TLS connection.
 const tlsHandshake = 0x16
 
-// greet finds what a client speaks, and returns the connection to speak it on.
-func (g *Group) greet(raw net.Conn) (c net.Conn, isAMQP bool, err error) {
+// greet finds what a client speaks, and returns the connection to speak it on, and its layer just above raw.
+func (g *Group) greet(raw net.Conn) (outer *sniffed, c net.Conn, isAMQP bool, err error) {
 	hangUp := func() { raw.Close() }
 	defer context.AfterFunc(g.ctx, hangUp)()
 	defer clockx.Real().At(clockx.Real().Now().Add(greetingTime), hangUp).Stop()
 
-	outer, err := sniff(raw)
+	outer, err = sniff(raw)
 	if err != nil || outer.first[0] != tlsHandshake {
-		return outer, string(outer.first) == "AMQP", err
+		return outer, outer, string(outer.first) == "AMQP", err
 	}
 	secure := tls.Server(outer, g.tls)
 	if err := secure.Handshake(); err != nil {
 		if g.ctx.Err() == nil {
 			g.refuse(raw.RemoteAddr(), "a TLS handshake failed: does the client trust this server's certificate?", "cause", fmt.Sprintf("%.300s", err))
 		}
-		return nil, false, err
+		return nil, nil, false, err
 	}
 	if secure.ConnectionState().NegotiatedProtocol == "h2" {
-		return secure, false, nil // net/http speaks it only on a *tls.Conn
+		return outer, secure, false, nil // net/http speaks it only on a *tls.Conn
 	}
 	inner, err := sniff(secure)
-	return sniffedTLS{inner, secure}, string(inner.first) == "AMQP", err
+	return outer, sniffedTLS{inner, secure}, string(inner.first) == "AMQP", err
 }
 
 func (g *Group) refuse(addr net.Addr, why string, attributes ...any) {

@@ -42,8 +42,8 @@ type pacer struct {
 const (
 	window = 25 * time.Millisecond
 
-	// busyRate is about 11,000 messages a second, sent and completed. Below it there is little to save.
-	busyRate = 44_000
+	// busyRate is about 8,000 messages a second, sent and completed. Below it there is little to save.
+	busyRate = 32_000
 
 	// One window's rate is often a fifth off, so it takes several slow ones, or a very slow one, to stop.
 	keptShare     = 0.85 // of the free rate

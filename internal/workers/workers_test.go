@@ -1,4 +1,4 @@
-package actors
+package workers
 
 import (
 	"sync"
@@ -8,16 +8,16 @@ import (
 
 func TestJobsThatBlockHoldUpNoOther(t *testing.T) {
 	synctest.Test(t, func(*testing.T) { // which fails on a deadlock
-		d := newDispatcher()
+		d := New(4)
 		for range 3 {
 			var all sync.WaitGroup
 			all.Add(100)
 			for range 100 {
-				d.Schedule(func() { all.Done(); all.Wait() })
+				d.Schedule(Func(func() { all.Done(); all.Wait() }))
 			}
 			all.Wait()
 			synctest.Wait()
 		}
-		d.close()
+		d.Close()
 	})
 }

@@ -17,7 +17,7 @@ export GORACE ?= atexit_sleep_ms=0
 test: lint unit alerts mutants interop install-check
 
 build:
-	CGO_ENABLED=0 go build -tags grpcnotrace -pgo cmd/peeklock/release.pgo -o bin/peeklock ./cmd/peeklock
+	scripts/build.sh -o bin/peeklock
 
 dist:
 	scripts/dist.sh

@@ -91,8 +91,7 @@ func buildPeeklock(ctx context.Context, path string) error {
 	if err != nil {
 		return fmt.Errorf("find Peeklock's source: %w: run in its checkout, or give -peeklock", err)
 	}
-	build := exec.CommandContext(ctx, "go", "build", "-tags", "grpcnotrace", "-pgo", "cmd/peeklock/release.pgo", "-o", path, "./cmd/peeklock")
-	build.Dir, build.Env = strings.TrimSpace(string(root)), append(os.Environ(), "CGO_ENABLED=0")
+	build := exec.CommandContext(ctx, filepath.Join(strings.TrimSpace(string(root)), "scripts", "build.sh"), "-o", path)
 	if out, err := build.CombinedOutput(); err != nil {
 		return fmt.Errorf("build Peeklock: %w\n%s", err, out)
 	}

@@ -12,8 +12,8 @@ if [[ ! $version =~ ^[A-Za-z0-9._+-]+$ ]]; then
 fi
 
 build() {
-	CGO_ENABLED=0 GOOS=${2%/*} GOARCH=${2#*/} go build -tags grpcnotrace -pgo cmd/peeklock/release.pgo -trimpath -o "$1" \
-		-ldflags "-s -w -X $(go list -m)/internal/version.version=$version" ./cmd/peeklock
+	GOOS=${2%/*} GOARCH=${2#*/} scripts/build.sh -trimpath -o "$1" \
+		-ldflags "-s -w -X $(go list -m)/internal/version.version=$version"
 }
 
 if [[ ${1:-} == --binary ]]; then

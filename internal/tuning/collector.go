@@ -10,15 +10,20 @@ import (
 // Go lets the heap double between collections. A backlog's index has no pointers
 // and costs the collector little, so doubling it buys nothing, while a small heap
 // is collected far more often than it needs. The server instead allows a fixed
-// amount of garbage, or as much as the collector must scan, or a share of a large heap.
+// amount of garbage, or a share of a large heap. Links and sessions are mostly pointers,
+// so the amount grows with what the collector must scan: faster at first, and then in step.
 const (
 	garbageBytes    = 40 << 20
+	garbagePerScan  = 3
+	ampleGarbage    = 128 << 20
 	minGarbageShare = 25  // percent
 	maxGarbageShare = 400 // so that an idle server stays small
 )
 
 func gcPercent(liveBytes, scannedBytes uint64) int {
-	return int(min(max(100*max(garbageBytes, min(scannedBytes, liveBytes))/max(liveBytes, 1), minGarbageShare), maxGarbageShare))
+	scanned := min(scannedBytes, liveBytes)
+	garbage := max(garbageBytes, min(garbagePerScan*scanned, ampleGarbage), scanned)
+	return int(min(max(100*garbage/max(liveBytes, 1), minGarbageShare), maxGarbageShare))
 }
 
 // paceCollector adjusts the collector after each of its runs, unless the operator has set GOGC.

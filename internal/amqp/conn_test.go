@@ -355,6 +355,31 @@ func TestAPeerThatNeverReadsIsPausedAndThenClosed(t *testing.T) {
 	})
 }
 
+func TestOutputThatBacksUpDoesNotStopAReadThatHasBegun(t *testing.T) {
+	inSession(t, amqp.Config{Trusted: amqp.Limits{PauseBytes: 1000}}, func(r *rig) {
+		l := r.sending(0, 1)
+		check(r.t, l.Send(amqp.Delivery{}, make([]byte, 5000)))
+		r.s.Dispose(0, 0, accepted)
+		equal(r.t, next[amqp.Settlement](r).State.Kind, amqp.Accepted)
+	})
+}
+
+func TestAHandleOrAChannelThatIsUsedAgainNamesTheNewOne(t *testing.T) {
+	inSession(t, amqp.Config{}, func(r *rig) {
+		for _, end := range []func(){
+			func() { r.s.Send(&amqp.Detach{Closed: true}); r.Next() },
+			func() { r.s.Send(&amqp.End{}); r.Next(); r.s = r.Begin(3, 1<<20) },
+			func() { r.Conn.Close() },
+		} {
+			r.receiving(0, 10, 0)
+			r.s.Deliver(0, []byte("m"))
+			equal(r.t, string(next[amqp.Message](r).Payload), "m")
+			end()
+			next[detached](r)
+		}
+	})
+}
+
 func TestACloseThatIsReadAfterAWriteFailedIsStillOrderly(t *testing.T) {
 	inSession(t, amqp.Config{}, func(r *rig) {
 		l := r.receiving(0, 10, 0)

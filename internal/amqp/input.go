@@ -77,9 +77,10 @@ func (c *Conn) fill(n int) error {
 		in.makeRoom(n)
 		room := in.unread[len(in.unread):cap(in.unread)]
 		c.locked(func() {
-			c.watch.readingSince = time.Time{} // a polled reader has left it set
-			c.awaitOutput()
-			c.watch.readingSince = c.clock.Now()
+			if c.watch.readingSince.IsZero() { // or else a polled reader is taking up the read that it left
+				c.awaitOutput()
+				c.watch.readingSince = c.clock.Now()
+			}
 		})
 		got, err := c.readSocket(room)
 		if errors.Is(err, errNoInput) {
@@ -129,6 +130,7 @@ func (in *input) rest() {
 		return
 	}
 	if in.unread = nil; in.small != nil {
+		in.decoder.forget()
 		smallReads.Put(in.small)
 		in.small = nil
 	}

@@ -17,6 +17,8 @@ import (
 	"testing"
 	"time"
 
+	"golang.org/x/sys/unix"
+
 	"github.com/peeklock/peeklock/clockx"
 	"github.com/peeklock/peeklock/internal/amqp"
 	"github.com/peeklock/peeklock/internal/certs"
@@ -78,6 +80,24 @@ func TestTheEndIsHeardWhenItArrivesTogetherWithTheLastBytes(t *testing.T) {
 	}
 }
 
+func TestOneLookTakesInMoreNewsThanFitsItsList(t *testing.T) {
+	busy, release := make(chan struct{}), make(chan struct{})
+	p := must(newPoller(sync.OnceValue(func() bool { close(busy); <-release; return false })))
+	defer p.close()
+	defer close(release)
+	<-busy
+	listening := must(net.Listen("tcp", "127.0.0.1:0"))
+	defer listening.Close()
+	for range 3 { // each is reported at once, since it can be written to
+		dial(t, listening.Addr().String())
+		defer must(p.adopt(must(listening.Accept()).(*net.TCPConn))).Close()
+	}
+	events := make([]unix.EpollEvent, 1)
+	if p.look(events); poll(p.epoll, events) > 0 {
+		t.Fatal("news was left for the next beat")
+	}
+}
+
 // flood is more than the kernel holds for a client that does not read.
 var flood = bytes.Repeat([]byte("0123456789abcde"), 2<<20)
 
@@ -85,7 +105,7 @@ func TestAWriteWaitsForRoom(t *testing.T) {
 	client, server := adopted(t, fitful())
 	go func() {
 		if _, err := server.Write(flood); err == nil {
-			_ = closeWrite(server)
+			_ = closeWrite(inCrowd{&sniffed{Conn: server}, server})
 		}
 	}()
 	if got, err := io.ReadAll(client); err != nil || !bytes.Equal(got, flood) {

@@ -17,7 +17,9 @@ import (
 
 // socket is a TCP connection that the poller has adopted. Its Read never waits.
 type socket struct {
-	mu       sync.Mutex // also held during system calls, so that none meets a reused number
+	// mu is also held during system calls, so that none meets a reused number. None of
+	// them waits, so the poller waits for no longer than it takes to copy one buffer.
+	mu       sync.Mutex
 	fd       int
 	closed   bool
 	readable bool          // there may be input. The kernel reports each arrival only once
@@ -165,7 +167,7 @@ func (s *socket) LocalAddr() net.Addr { return s.local }
 
 func (s *socket) RemoteAddr() net.Addr { return s.remote }
 
-// SetWriteDeadline is how TLS bounds its goodbye.
+// SetWriteDeadline bounds only a wait for room, as TLS needs for its goodbye.
 func (s *socket) SetWriteDeadline(t time.Time) error {
 	s.mu.Lock()
 	defer s.mu.Unlock()
@@ -174,7 +176,6 @@ func (s *socket) SetWriteDeadline(t time.Time) error {
 	return nil
 }
 
-func (s *socket) SetDeadline(t time.Time) error { return s.SetWriteDeadline(t) }
+func (s *socket) SetDeadline(time.Time) error { return errors.ErrUnsupported }
 
-// SetReadDeadline has nothing to bound.
 func (s *socket) SetReadDeadline(time.Time) error { return errors.ErrUnsupported }

@@ -9,7 +9,8 @@ import (
 	"github.com/tidwall/btree"
 )
 
-// Memory is a Store that lives and dies with the process. It never fails.
+// Memory is a Store that lives and dies with the process.
+// A commit fails only if [Op.New] is set falsely, which is a bug.
 type Memory struct {
 	mu      sync.RWMutex
 	records *btree.Map[string, []byte]

@@ -11,7 +11,8 @@ import (
 // and costs the collector little, so doubling it buys nothing, while a small heap
 // is collected far more often than it needs. The server instead allows a fixed
 // amount of garbage, or a share of a large heap. Links and sessions are mostly pointers,
-// so the amount grows with what the collector must scan: faster at first, and then in step.
+// so the amount grows with what the collector must scan: three times as fast up to
+// an ample amount, and in step once that is passed.
 const (
 	garbageBytes    = 40 << 20
 	garbagePerScan  = 3

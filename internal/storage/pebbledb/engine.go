@@ -13,14 +13,18 @@ import (
 )
 
 const (
-	// Pebble takes its two or three memtables out of the cache's allowance, so
+	// Pebble takes its memtables and large batches out of the cache's allowance, so
 	// cacheBytes is nearly all it holds. Without cgo that is Go heap, which the
 	// collector lets grow to twice the size.
 	cacheBytes    = 26 << 20
 	memTableBytes = 8 << 20
 	tableBytes    = 8 << 20
 
-	maxMemTables = 2  // commits wait for a flush beyond this
+	// A backlog's turn of the log is one large batch, which Pebble flushes as it is, and
+	// replaces two memtables. So those are small, and commits wait only beyond three turns.
+	memTablesPerTurn = 4
+	maxMemTables     = 3 * memTablesPerTurn
+
 	maxSublevels = 24 // commits wait for a compaction beyond this depth of level 0
 )
 
@@ -61,7 +65,7 @@ func (e *engine) options(f *folder) *pebble.Options {
 		FormatMajorVersion:          pebble.FormatValueSeparation,
 		DisableWAL:                  true, // see log.go. It still replays what an older release left in its own.
 		CacheSize:                   cacheBytes,
-		MemTableSize:                f.memTableBytes,
+		MemTableSize:                f.memTableBytes / memTablesPerTurn,
 		MemTableStopWritesThreshold: maxMemTables,
 		L0StopWritesThreshold:       math.MaxInt32, // see awaitCompactions
 		MaxOpenFiles:                256,

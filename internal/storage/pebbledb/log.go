@@ -53,7 +53,7 @@ func (l *commitLog) reset(f *folder, fs *fusedFS) error {
 		if err != nil {
 			return err
 		}
-		l.files[i] = &logFile{File: file}
+		l.files[i] = &logFile{File: file, path: f.path(name)}
 	}
 	l.begin()
 	return syncDir(fs, f.dir)
@@ -72,6 +72,10 @@ func (l *commitLog) begin() {
 
 // length is how much has been written since the last turn.
 func (l *commitLog) length() int64 { return l.files[0].end }
+
+func (l *commitLog) isInPlace(fs vfs.FS) bool {
+	return l.files[0].isInPlace(fs) && l.files[1].isInPlace(fs)
+}
 
 func (l *commitLog) diskBytes() int64 { return l.files[0].size + l.files[1].size }
 

@@ -2,10 +2,13 @@ package pebbledb
 
 import (
 	"bytes"
+	"errors"
 	"fmt"
 	"maps"
 	"strings"
+	"sync/atomic"
 	"testing"
+	"testing/synctest"
 
 	"github.com/cockroachdb/pebble/v2/vfs"
 
@@ -72,20 +75,68 @@ func TestDamageBeforeAWholeRecordIsNoticedWithoutTheFloor(t *testing.T) {
 	wantMention(t, err, "only 2 of 3 commits", logNames[0])
 }
 
-func TestAFileOfTheLogIsNotUsedAgainBeforeItsFlush(t *testing.T) {
-	fs, model, rng := faultfs.New(), storagetest.Model{}, seeded(1)
-	slow := slowTables{fs, make(chan struct{})}
-	s := mustOpen(t, testDir, Options{FS: slow})
-	fill(t, s, model, rng, 2)
-	must(t, s.turnLog())
-	fill(t, s, model, rng, 2)
-	s.engine.fuse.blow(storage.ErrClosed) // the only other way out of the wait
-	salt := s.log.salt
-	wantErr(t, s.turnLog(), storage.ErrClosed)
-	if close(slow.release); s.log.salt != salt {
-		t.Error("the log turned")
-	}
-	wantContents(t, mustOpen(t, testDir, Options{FS: fs.Reboot(0, nil)}), model)
+func TestWhileAFlushIsHeldOneFileFillsAndThenOnlyCommitsWait(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		const perFile = 64
+		fs, model := faultfs.New(), storagetest.Model{}
+		slow := slowTables{fs, make(chan struct{})}
+		s := mustOpen(t, testDir, Options{FS: slow, MemTableBytes: perFile << 14})
+		var confirmed atomic.Int32
+		put := func(i int) []storage.Op {
+			return []storage.Op{storagetest.Put(fmt.Sprint(i), strings.Repeat("x", 1<<14))}
+		}
+		go func() {
+			for i := 0; i < 3*perFile && s.Commit(put(i)) == nil; i++ {
+				confirmed.Add(1)
+			}
+		}()
+		defer synctest.Wait()
+		defer close(slow.release)
+		if synctest.Wait(); confirmed.Load() != 2*perFile {
+			t.Fatalf("%d commits were confirmed, and both files hold %d", confirmed.Load(), 2*perFile)
+		}
+		for i := range 2 * perFile {
+			model.Apply(put(i))
+		}
+		wantContents(t, s, model)
+		wantContents(t, mustOpen(t, testDir, Options{FS: fs.Reboot(0, nil)}), model)
+	})
+}
+
+func TestGetDoesNotWaitForASpillThatWaitsForTheDisk(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) { // which would hang
+		slow := slowTables{vfs.NewMem(), make(chan struct{})}
+		s := mustOpen(t, testDir, small(slow))
+		large := strings.Repeat("x", 1<<20)
+		for _, key := range []string{"a", "b"} {
+			must(t, s.recent.add(1, [][]storage.Op{{storagetest.Put(key, large)}}))
+			go s.engine.must(s.recent.spill)
+			synctest.Wait()
+		}
+		got, err := s.Get([]byte("a"), []byte("b"))
+		if waits := s.recent.changes != nil; err != nil || !waits || string(got[0]) != large || string(got[1]) != large {
+			t.Errorf("the spill waits: %v; the read gave %v", waits, err)
+		}
+		close(slow.release)
+		synctest.Wait()
+	})
+}
+
+func TestAStartSyncsWhatAKilledProcessHadFlushed(t *testing.T) {
+	fs, h, rng, killed := faultfs.New(), newHistory(), seeded(1), errors.New("killed")
+	s := mustOpen(t, testDir, Options{FS: fs})
+	fill(t, s, h.confirmed, rng, 5)
+	fs.FailAt(1, func(op faultfs.Op, path string) error {
+		if op == faultfs.Sync && strings.Contains(path, "MANIFEST") {
+			return killed
+		}
+		return nil
+	})
+	wantErr(t, errors.Join(s.emptyLog(), s.Close()), killed)
+	fs.Heal()
+	must(t, fs.Remove(fs.PathJoin(testDir, "000002.log"))) // or Pebble would flush that, though it is empty
+	must(t, h.live(fs, rng, 0))
+	must(t, h.live(fs.Reboot(0, nil), rng, 0))
 }
 
 func TestAPowerCutAtEveryCallOfAnUpgradeLosesNothing(t *testing.T) {

@@ -8,6 +8,7 @@ import "github.com/cockroachdb/pebble/v2/vfs"
 // is such a change too.
 type logFile struct {
 	vfs.File
+	path      string
 	end, size int64
 	synced    int64 // the end of the last record
 }
@@ -23,6 +24,12 @@ const (
 )
 
 var zeros [smallWrite]byte
+
+// isInPlace reports false if the file has been deleted or moved, and mostly if it has been cut.
+func (f *logFile) isInPlace(fs vfs.FS) bool {
+	info, err := fs.Stat(f.path)
+	return err == nil && info.Size() >= f.size
+}
 
 func (f *logFile) rewind() { f.end, f.synced = 0, 0 }
 

@@ -11,7 +11,6 @@ import (
 	"github.com/cockroachdb/pebble/v2/vfs"
 
 	"github.com/peeklock/peeklock/clockx"
-	"github.com/peeklock/peeklock/internal/storage"
 	"github.com/peeklock/peeklock/internal/storage/backup"
 )
 
@@ -135,24 +134,4 @@ func start(f *folder, found contents, clock clockx.Clock) (*Store, error) {
 	s.reclaimer, s.stop = newReclaimer(s, clock), stop
 	go s.run(ctx)
 	return s, nil
-}
-
-// recover moves the log's tail into tables, and starts a new log. After a kill, the
-// last commit of the old one may not have been synced, and nothing may be built on it.
-func (s *Store) recover(tail []logged) (err error) {
-	for _, commit := range tail {
-		if err := s.recent.add(commit.number, [][]storage.Op{commit.ops}); err != nil {
-			return err
-		}
-	}
-	if len(tail) > 0 {
-		if err := errors.Join(s.startFlush(), s.awaitFlush()); err != nil {
-			return err
-		}
-	}
-	if err := s.log.reset(s.folder, s.engine.fs); err != nil {
-		return err
-	}
-	s.floor, err = openFloor(s.folder, s.engine.fs, s.commits)
-	return err
 }

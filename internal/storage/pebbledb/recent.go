@@ -1,9 +1,9 @@
 package pebbledb
 
 import (
+	"bytes"
 	"errors"
 	"slices"
-	"strings"
 	"sync"
 
 	"github.com/cockroachdb/pebble/v2"
@@ -18,6 +18,8 @@ import (
 type recent struct {
 	db *pebble.DB
 
+	// Changing anything needs writeMu, and changing the map mu too. So a spill that waits for the disk holds up no Get.
+	writeMu sync.Mutex
 	mu      sync.RWMutex
 	changes map[string]change
 	tally   tally // of the commits that they come from
@@ -33,12 +35,24 @@ const maxChanges = 16 << 10
 
 // add takes in a commit that is in the log.
 func (r *recent) add(commit uint64, groups [][]storage.Op) error {
+	r.writeMu.Lock()
+	defer r.writeMu.Unlock()
+	if slices.ContainsFunc(groups, deletesRange) { // which a map cannot hold
+		if err := r.spillChanges(); err != nil {
+			return err
+		}
+		return r.write(groups, tally{count: 1, last: commit})
+	}
+	r.noteAll(groups)
+	if r.tally = (tally{count: r.tally.count + 1, last: commit}); len(r.changes) > maxChanges {
+		return r.spillChanges()
+	}
+	return nil
+}
+
+func (r *recent) noteAll(groups [][]storage.Op) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	r.tally = tally{count: r.tally.count + 1, last: commit}
-	if slices.ContainsFunc(groups, deletesRange) {
-		return r.spillWith(groups)
-	}
 	if r.changes == nil {
 		r.changes = map[string]change{}
 	}
@@ -47,10 +61,6 @@ func (r *recent) add(commit uint64, groups [][]storage.Op) error {
 			r.note(&group[i])
 		}
 	}
-	if len(r.changes) > maxChanges {
-		return r.spillWith(nil)
-	}
-	return nil
 }
 
 func deletesRange(ops []storage.Op) bool {
@@ -98,50 +108,52 @@ func (r *recent) find(keys, values [][]byte) (others []int, _ *pebble.Iterator, 
 
 // spill gives Pebble all commits that have been added.
 func (r *recent) spill() error {
-	r.mu.Lock()
-	defer r.mu.Unlock()
+	r.writeMu.Lock()
+	defer r.writeMu.Unlock()
+	return r.spillChanges()
+}
+
+func (r *recent) spillChanges() error {
 	if r.tally.count == 0 {
 		return nil
 	}
-	return r.spillWith(nil)
+	ops := make([]storage.Op, 0, len(r.changes))
+	for key, last := range r.changes {
+		op := storage.Op{Kind: storage.OpPut, Key: []byte(key), Value: last.value}
+		if last.value == nil {
+			op.Kind = storage.OpDelete
+		}
+		ops = append(ops, op)
+	}
+	slices.SortFunc(ops, func(a, b storage.Op) int { return bytes.Compare(a.Key, b.Key) }) // a memtable takes neighbours fastest
+	if err := r.write([][]storage.Op{ops}, r.tally); err != nil {
+		return err
+	}
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	r.changes, r.tally = nil, tally{} // a map that is only cleared stays as slow to walk as it ever was
+	return nil
 }
 
-// spillWith writes the changes, then the groups, and their tally, as one batch.
-func (r *recent) spillWith(groups [][]storage.Op) error {
-	type entry struct {
-		key   string
-		value []byte
-	}
-	const perBatch, perOp = 64, 16 // upper bounds, so that the batch never regrows
-	entries, size := make([]entry, 0, len(r.changes)), perBatch+int(encodedSize(groups))
-	for key, last := range r.changes {
-		entries, size = append(entries, entry{key, last.value}), size+perOp+len(key)+len(last.value)
-	}
+// write gives Pebble whole commits and their tally, as one batch.
+func (r *recent) write(groups [][]storage.Op, commits tally) error {
+	const perBatch, perOp = 64, 8 // upper bounds, so that the batch never regrows
+	size := perBatch + int(encodedSize(groups))
 	for _, group := range groups {
 		size += perOp * len(group)
 	}
-	slices.SortFunc(entries, func(a, b entry) int { return strings.Compare(a.key, b.key) }) // a memtable takes neighbours fastest
-
 	batch := r.db.NewBatchWithSize(size)
-	err := batch.Merge([]byte(tallyKey), r.tally.encode(), nil)
-	for i := 0; err == nil && i < len(entries); i++ {
-		op := storage.Op{Kind: storage.OpPut, Key: []byte(entries[i].key), Value: entries[i].value}
-		if op.Value == nil {
-			op.Kind = storage.OpDelete
-		}
-		err = addToBatch(batch, op)
-	}
 	for _, group := range groups {
-		for i := 0; err == nil && i < len(group); i++ {
-			err = addToBatch(batch, group[i])
+		for _, op := range group {
+			if err := addToBatch(batch, op); err != nil {
+				return err
+			}
 		}
 	}
-	if err == nil {
-		err = batch.Commit(pebble.NoSync)
+	if err := batch.Merge([]byte(tallyKey), commits.encode(), nil); err != nil {
+		return err
 	}
-	// A map that is only cleared stays as large as it has been, and as slow to walk.
-	r.changes, r.tally = nil, tally{}
-	return errors.Join(err, batch.Close())
+	return errors.Join(batch.Commit(pebble.NoSync), batch.Close())
 }
 
 // addToBatch writes op straight into the batch's buffer.

@@ -1,7 +1,7 @@
 // Package pebbledb is the durable store: a folder on local disk, kept by Pebble.
 //
 // It adds four things to Pebble. Commits go to a log of its own, and reach Pebble only
-// if they are not soon undone (log.go, recent.go). A failing disk fails the store and never the
+// if they are not soon undone (log.go, recent.go, flush.go). A failing disk fails the store and never the
 // process (fuse.go). A folder that has lost confirmed commits is refused before
 // anything in it is changed (verify.go, tally.go). And the space of deleted
 // records comes back without further writes (reclaim.go).
@@ -65,6 +65,9 @@ func (s *Store) run(ctx context.Context) {
 	for snap := range snapshots {
 		snap.release()
 	}
+	if s.Err() == nil && !s.log.isInPlace(s.folder.fs) {
+		_ = s.engine.protect(s.rescueLog) // a fault of the disk blows the fuse, and a folder that is gone has nothing to save
+	}
 	s.closeFiles()
 }
 
@@ -117,11 +120,6 @@ func (s *Store) Commit(groups ...[]storage.Op) error {
 
 func (s *Store) commit(groups [][]storage.Op, size int64) error {
 	s.engine.awaitCompactions()
-	if s.log.length() >= int64(s.folder.memTableBytes) {
-		if err := s.turnLog(); err != nil {
-			return err
-		}
-	}
 	var work workload
 	for _, group := range groups {
 		for i := range group {
@@ -132,62 +130,12 @@ func (s *Store) commit(groups [][]storage.Op, size int64) error {
 			s.engine.splitter.note(group[i].Key)
 		}
 	}
-	if err := s.log.append(s.commits+1, groups, size); err != nil {
-		return err
-	}
-	// Open files go on taking writes after their folder has been deleted.
-	if _, err := s.folder.fs.Stat(s.folder.path(identityName)); err != nil {
-		return fmt.Errorf("the data folder was deleted or moved while it was in use: %w", err)
-	}
-	if err := s.engine.fuse.cause(); err != nil {
+	if err := s.logCommit(groups, size); err != nil {
 		return err
 	}
 	s.commits++
 	s.reclaimer.note(work)
 	return errors.Join(s.floor.raise(s.commits), s.recent.add(s.commits, groups))
-}
-
-// turnLog goes on in the log's other file, and sees to it that this one becomes free.
-func (s *Store) turnLog() error {
-	if err := s.awaitFlush(); err != nil {
-		return err
-	}
-	s.log.turn()
-	return s.startFlush()
-}
-
-// startFlush has Pebble write all commits so far into tables.
-func (s *Store) startFlush() (err error) {
-	if err = s.recent.spill(); err == nil {
-		s.flushed, err = s.engine.db.AsyncFlush()
-	}
-	return err
-}
-
-func (s *Store) awaitFlush() error {
-	if s.flushed != nil {
-		select {
-		case <-s.flushed:
-		case <-s.Failed():
-		}
-	}
-	return s.engine.fuse.cause()
-}
-
-// emptyLog flushes all commits into tables, and gives the log's space back.
-func (s *Store) emptyLog() error {
-	s.commitMu.Lock()
-	defer s.commitMu.Unlock()
-	if err := errors.Join(s.startFlush(), s.awaitFlush()); err != nil {
-		return err
-	}
-	return s.log.reset(s.folder, s.engine.fs)
-}
-
-func (s *Store) diskBytes() int64 {
-	s.commitMu.Lock()
-	defer s.commitMu.Unlock()
-	return s.log.diskBytes() + int64(s.engine.db.Metrics().DiskSpaceUsage())
 }
 
 // storedKey returns key as Pebble holds it, in buf if that has room.

@@ -13,6 +13,12 @@ import (
 
 // logCommit makes the next commit durable.
 func (s *Store) logCommit(groups [][]storage.Op, size int64) error {
+	if s.folder.version < FolderVersion { // only now would an older release miss anything
+		if err := s.folder.setState(stateReady); err != nil {
+			return err
+		}
+		s.folder.log.Info("the data folder was upgraded. To go back to an older release, restore a backup with it", "format", FolderVersion)
+	}
 	if s.log.length() >= int64(s.folder.memTableBytes) {
 		if err := s.turnLog(); err != nil {
 			return err

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"maps"
+	"math"
 	"strings"
 	"sync/atomic"
 	"testing"
@@ -76,6 +77,11 @@ func TestDamageBeforeAWholeRecordIsNoticedWithoutTheFloor(t *testing.T) {
 }
 
 func TestWhileAFlushIsHeldOneFileFillsAndThenOnlyCommitsWait(t *testing.T) {
+	t.Run("a backlog", func(t *testing.T) { fillBehindAFlush(t, math.MaxInt) })
+	t.Run("little that lasts", func(t *testing.T) { fillBehindAFlush(t, 2) })
+}
+
+func fillBehindAFlush(t *testing.T, keys int) {
 	synctest.Test(t, func(t *testing.T) {
 		const perFile = 64
 		fs, model := faultfs.New(), storagetest.Model{}
@@ -83,7 +89,7 @@ func TestWhileAFlushIsHeldOneFileFillsAndThenOnlyCommitsWait(t *testing.T) {
 		s := mustOpen(t, testDir, Options{FS: slow, MemTableBytes: perFile << 14})
 		var confirmed atomic.Int32
 		put := func(i int) []storage.Op {
-			return []storage.Op{storagetest.Put(fmt.Sprint(i), strings.Repeat("x", 1<<14))}
+			return []storage.Op{storagetest.Put(fmt.Sprint(i%keys), fmt.Sprintf("%16384d", i))}
 		}
 		go func() {
 			for i := 0; i < 3*perFile && s.Commit(put(i)) == nil; i++ {
@@ -141,8 +147,12 @@ func TestAStartSyncsWhatAKilledProcessHadFlushed(t *testing.T) {
 
 func TestAPowerCutAtEveryCallOfAnUpgradeLosesNothing(t *testing.T) {
 	old := readFiles(t, vfs.Default, "../../../store/pebblestore/testdata/v1-topics/data")
-	want, err := storagetest.Dump(mustOpen(t, testDir, Options{FS: old.mount(t)}))
-	must(t, err)
+	onlyRead := old.mount(t)
+	s := mustOpen(t, testDir, Options{FS: onlyRead})
+	want, err := storagetest.Dump(s)
+	if must(t, errors.Join(err, s.Close())); !bytes.Equal(readFiles(t, onlyRead, testDir)[identityName], old[identityName]) {
+		t.Error("a start that committed nothing has upgraded the folder")
+	}
 	for n, cut := 1, true; cut; n++ {
 		fs, h, rng := old.mount(t), &history{confirmed: maps.Clone(want)}, seeded(n)
 		syncAll(t, fs)

@@ -69,7 +69,7 @@ func open(dir string, opts Options) (*Store, error) {
 	if err != nil {
 		return nil, errors.Join(err, f.unlock())
 	}
-	if f.state != stateReady || f.version < FolderVersion { // before any commit that an older release would miss
+	if f.state != stateReady {
 		if err := f.setState(stateReady); err != nil {
 			return nil, errors.Join(err, s.Close())
 		}

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"os"
 	"path/filepath"
+	"strings"
 	"testing"
 
 	"github.com/peeklock/peeklock/internal/storage"
@@ -34,6 +35,9 @@ func TestALogThatIsDeletedOrCutInUseIsSavedFromMemory(t *testing.T) {
 				dir, model, rng := t.TempDir(), storagetest.Model{}, seeded(1)
 				s := mustOpen(t, dir, Options{})
 				fill(t, s, model, rng, 10)
+				last := []storage.Op{storagetest.Put("large", strings.Repeat("x", 1<<20))} // so that no zeros follow
+				must(t, s.Commit(last))
+				model.Apply(last)
 				must(t, do(filepath.Join(dir, logNames[0])))
 				for range further {
 					must(t, s.Commit())

@@ -24,17 +24,12 @@ func (s *Store) logCommit(groups [][]storage.Op, size int64) error {
 			return err
 		}
 	}
-	for {
-		if err := errors.Join(s.log.append(s.commits+1, groups, size), s.engine.fuse.cause()); err != nil {
-			return err
-		}
-		if s.log.files[0].isInPlace(s.folder.fs) {
-			return nil
-		}
+	if !s.log.files[0].isInPlace(s.folder.fs) { // before the write, which would hide a cut
 		if err := s.rescueLog(); err != nil {
 			return err
 		}
 	}
+	return errors.Join(s.log.append(s.commits+1, groups, size), s.engine.fuse.cause())
 }
 
 // rescueLog is for a file that somebody has deleted or cut. An open file goes on taking writes all the same.

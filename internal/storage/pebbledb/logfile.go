@@ -25,7 +25,7 @@ const (
 
 var zeros [smallWrite]byte
 
-// isInPlace reports false if the file has been deleted or moved, and mostly if it has been cut.
+// isInPlace reports false if the file has been deleted, moved or cut.
 func (f *logFile) isInPlace(fs vfs.FS) bool {
 	info, err := fs.Stat(f.path)
 	return err == nil && info.Size() >= f.size

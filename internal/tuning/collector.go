@@ -11,19 +11,19 @@ import (
 // and costs the collector little, so doubling it buys nothing, while a small heap
 // is collected far more often than it needs. The server instead allows a fixed
 // amount of garbage, or a share of a large heap. Links and sessions are mostly pointers,
-// so the amount grows with what the collector must scan: three times as fast up to
-// an ample amount, and in step once that is passed.
+// so the amount grows with what the collector must scan: in step with it, or three
+// times as fast while the heap stays modest.
 const (
 	garbageBytes    = 40 << 20
 	garbagePerScan  = 3
-	ampleGarbage    = 128 << 20
+	modestHeap      = 128 << 20
 	minGarbageShare = 25  // percent
 	maxGarbageShare = 400 // so that an idle server stays small
 )
 
 func gcPercent(liveBytes, scannedBytes uint64) int {
 	scanned := min(scannedBytes, liveBytes)
-	garbage := max(garbageBytes, min(garbagePerScan*scanned, ampleGarbage), scanned)
+	garbage := max(garbageBytes, min(garbagePerScan*scanned, modestHeap-min(liveBytes, modestHeap)), scanned)
 	return int(min(max(100*garbage/max(liveBytes, 1), minGarbageShare), maxGarbageShare))
 }
 

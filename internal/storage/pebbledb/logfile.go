@@ -27,8 +27,16 @@ var zeros [smallWrite]byte
 
 // isInPlace reports false if the file has been deleted, moved or cut.
 func (f *logFile) isInPlace(fs vfs.FS) bool {
-	info, err := fs.Stat(f.path)
-	return err == nil && info.Size() >= f.size
+	size, err := sizeOf(fs, f.path)
+	return err == nil && size >= f.size
+}
+
+func statSize(fs vfs.FS, path string) (int64, error) {
+	info, err := fs.Stat(path)
+	if err != nil {
+		return 0, err
+	}
+	return info.Size(), nil
 }
 
 func (f *logFile) rewind() { f.end, f.synced = 0, 0 }

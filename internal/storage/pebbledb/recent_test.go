@@ -15,7 +15,7 @@ import (
 
 func TestMessagesThatAreSoonCompletedNeverReachATable(t *testing.T) {
 	s := mustOpen(t, testDir, Options{FS: vfs.NewMem(), Clock: clockx.NewMock()})
-	send(t, s, 0, 1000)
+	send(t, s, 1000)
 	drain(t, s, 1, 1000)
 	must(t, s.emptyLog())
 	levels, err := s.engine.db.SSTables(pebble.WithProperties())

@@ -27,9 +27,9 @@ func messageKey(kind byte, sequence int) []byte {
 	return binary.BigEndian.AppendUint64(append([]byte("e\x00\x00\x00\x00\x00\x00\x00\x01"), kind, 0, 0, 0, 0), uint64(sequence))
 }
 
-func send(t testing.TB, s storage.Store, from, to int) {
+func send(t testing.TB, s storage.Store, to int) {
 	random := rand.NewChaCha8([32]byte{})
-	for ; from < to; from += messageBatch {
+	for from := 0; from < to; from += messageBatch {
 		var ops []storage.Op
 		for i := from; i < min(to, from+messageBatch); i++ {
 			value := make([]byte, 45+1024)
@@ -114,7 +114,7 @@ func TestSpaceComesBack(t *testing.T) {
 			synctest.Test(t, func(t *testing.T) {
 				opts := Options{FS: vfs.NewMem(), MemTableBytes: 2 << 20}
 				s := mustOpen(t, testDir, opts)
-				send(t, s, 0, messages)
+				send(t, s, messages)
 				idle(t, 3*quietPeriod)
 				full := folderBytes(t, opts.FS, testDir)
 				remove(t, s, opts)
@@ -131,7 +131,7 @@ func TestReclaimingWaitsForQuietAndThenRests(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		fs := faultfs.New()
 		s := mustOpen(t, testDir, Options{FS: fs})
-		send(t, s, 0, 3000)
+		send(t, s, 3000)
 		for from := 0; from < 3000; from += messageBatch {
 			drain(t, s, from, from+messageBatch)
 			idle(t, quietPeriod/2)
@@ -154,7 +154,7 @@ func TestAFewDeletesDoNotRewriteABacklog(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		fs := faultfs.New()
 		s := mustOpen(t, testDir, Options{FS: fs})
-		send(t, s, 0, 3000)
+		send(t, s, 3000)
 		must(t, s.emptyLog())
 		drain(t, s, 0, 10)
 		synctest.Wait()

@@ -1,10 +1,10 @@
 // Package pebbledb is the durable store: a folder on local disk, kept by Pebble.
 //
 // It adds four things to Pebble. Commits go to a log of its own, and reach Pebble only
-// if they are not soon undone (log.go, recent.go, flush.go). A failing disk fails the store and never the
-// process (fuse.go). A folder that has lost confirmed commits is refused before
-// anything in it is changed (verify.go, tally.go). And the space of deleted
-// records comes back without further writes (reclaim.go).
+// if they are not soon undone (log.go, recent.go, flush.go). A failing disk fails
+// the store and never the process (fuse.go). A folder that has lost confirmed commits
+// is refused before anything in it is changed (verify.go, tally.go). And the space of
+// deleted records comes back without further writes (reclaim.go).
 package pebbledb
 
 import (

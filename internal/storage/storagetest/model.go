@@ -94,10 +94,11 @@ func randomKey(rng *rand.Rand) string {
 	return string(key)
 }
 
+// A scan may make a store sort what it has, so the second half leaves several commits between scans.
 func agreesWithMap(t *testing.T, s storage.Store) {
 	rng := rand.New(rand.NewPCG(1, 2))
 	model := Model{}
-	for range 20 {
+	for round := range 40 {
 		snap, err := s.Snapshot()
 		must(t, err)
 		frozen := maps.Clone(model)
@@ -105,7 +106,7 @@ func agreesWithMap(t *testing.T, s storage.Store) {
 			ops := model.MarkNew(slices.Concat(RandomOps(rng), RandomOps(rng)))
 			must(t, s.Commit(ops[:len(ops)/2], ops[len(ops)/2:]))
 			model.Apply(ops)
-			if compareGet(t, rng, s, model); rng.IntN(4) == 0 { // not always, since a scan may make a store sort what it has
+			if compareGet(t, rng, s, model); round < 20 || rng.IntN(4) == 0 {
 				compareScan(t, rng, s, model)
 			}
 		}

@@ -5,6 +5,7 @@ import (
 	"net"
 	"sync"
 
+	"github.com/peeklock/peeklock/internal/amqp"
 	"github.com/peeklock/peeklock/internal/workers"
 )
 
@@ -20,13 +21,13 @@ type crowd struct {
 }
 
 // joinCrowd returns nil if c stays by itself, as it does on systems other than Linux, or when files run out.
-func (g *Group) joinCrowd(c *net.TCPConn) member {
+func (g *Group) joinCrowd(c *net.TCPConn) amqp.Polled {
 	if g.open.Load() <= crowdSize {
 		return nil
 	}
 	g.crowd.mu.Lock()
 	defer g.crowd.mu.Unlock()
-	var m member
+	var m amqp.Polled
 	var err error
 	if g.crowd.poller == nil {
 		g.crowd.poller, err = newPoller(func() bool { return g.ctx.Err() == nil && g.Gathering() })
@@ -49,17 +50,10 @@ func (c *crowd) close() {
 	}
 }
 
-// member is the lowest layer of a connection in the crowd.
-type member interface {
-	net.Conn
-	Workers() *workers.Pool
-	OnInput(workers.Job)
-}
-
-// inCrowd is such a connection from above, with whatever lies between. It is an amqp.Polled.
+// inCrowd is a connection of the crowd from above, with whatever lies over its socket. It is an amqp.Polled too.
 type inCrowd struct {
 	net.Conn
-	lowest member
+	lowest amqp.Polled
 }
 
 func (c inCrowd) Workers() *workers.Pool { return c.lowest.Workers() }

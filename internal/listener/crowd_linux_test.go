@@ -39,7 +39,7 @@ func (c patient) Read(p []byte) (int, error) {
 	}
 }
 
-func adopted(t *testing.T, gathering func() bool) (client *net.TCPConn, server member) {
+func adopted(t *testing.T, gathering func() bool) (client *net.TCPConn, server amqp.Polled) {
 	var ended atomic.Bool
 	p := must(newPoller(func() bool { return !ended.Load() && gathering() }))
 	listening := must(net.Listen("tcp", "127.0.0.1:0"))
@@ -115,16 +115,16 @@ func TestAWriteWaitsForRoom(t *testing.T) {
 
 func TestAWriteAndAReadThatWaitAreEnded(t *testing.T) {
 	for name, tc := range map[string]struct {
-		end  func(client *net.TCPConn, server member)
+		end  func(client *net.TCPConn, server amqp.Polled)
 		want []error
 	}{
-		"by Close": {func(_ *net.TCPConn, server member) { server.Close() }, []error{net.ErrClosed}},
+		"by Close": {func(_ *net.TCPConn, server amqp.Polled) { server.Close() }, []error{net.ErrClosed}},
 		"by a reset": {
-			func(client *net.TCPConn, _ member) { _ = client.SetLinger(0); client.Close() },
+			func(client *net.TCPConn, _ amqp.Polled) { _ = client.SetLinger(0); client.Close() },
 			[]error{syscall.ECONNRESET, syscall.EPIPE},
 		},
 		"by a deadline": {
-			func(client *net.TCPConn, server member) {
+			func(client *net.TCPConn, server amqp.Polled) {
 				_, _ = client.CloseWrite(), server.SetWriteDeadline(clockx.Real().Now().Add(time.Millisecond))
 			},
 			[]error{os.ErrDeadlineExceeded},

@@ -12,6 +12,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/peeklock/peeklock/clockx"
+	"github.com/peeklock/peeklock/internal/amqp"
 	"github.com/peeklock/peeklock/internal/workers"
 )
 
@@ -111,7 +112,7 @@ func poll(epoll int, events []unix.EpollEvent) int {
 }
 
 // adopt takes c over and closes it, or fails and leaves it as it was.
-func (p *poller) adopt(c *net.TCPConn) (member, error) {
+func (p *poller) adopt(c *net.TCPConn) (amqp.Polled, error) {
 	s := &socket{poller: p, local: c.LocalAddr(), remote: c.RemoteAddr(), readable: true}
 	raw, err := c.SyscallConn()
 	if err != nil {

@@ -47,7 +47,7 @@ func (m *Memory) Commit(groups ...[]Op) error {
 	var err error
 	for _, group := range groups {
 		for i := range group {
-			if group[i].New && m.has(group[i].Key) {
+			if group[i].New && m.valueOf(group[i].Key) != nil {
 				err = fmt.Errorf("a put of the key %x says that it is new, and it is not", group[i].Key)
 			}
 			m.apply(&group[i])
@@ -59,12 +59,15 @@ func (m *Memory) Commit(groups ...[]Op) error {
 	return err
 }
 
-func (m *Memory) has(key []byte) bool {
-	if short, isShort := shorten(key); isShort && m.recent[short] != nil {
-		return true
+// valueOf returns nil if the key is absent.
+func (m *Memory) valueOf(key []byte) (value []byte) {
+	if short, isShort := shorten(key); isShort {
+		value = m.recent[short]
 	}
-	_, ok := m.records.Get(unsafe.String(unsafe.SliceData(key), len(key)))
-	return ok
+	if value == nil {
+		value, _ = m.records.Get(unsafe.String(unsafe.SliceData(key), len(key))) // not kept, so not copied
+	}
+	return value
 }
 
 func (m *Memory) sortRecent() {
@@ -117,12 +120,7 @@ func (m *Memory) Get(keys ...[]byte) ([][]byte, error) {
 	}
 	values := make([][]byte, len(keys))
 	for i, key := range keys {
-		if short, ok := shorten(key); ok {
-			values[i] = m.recent[short]
-		}
-		if values[i] == nil {
-			values[i], _ = m.records.Get(string(key))
-		}
+		values[i] = m.valueOf(key)
 	}
 	return values, nil
 }
